@@ -1,0 +1,69 @@
+"""Base weights from the model hub: resumable, and checked against a recorded SHA-256."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wildhash.errors import WildhashError
+from wildhash.home import home
+
+
+class HubFile(NamedTuple):
+    repository: str
+    revision: str
+    name: str
+    size: int
+    sha256: str
+
+
+def fetch(file: HubFile, progress: Callable[[str, int, int], None]) -> Path:
+    """The file's local path. A copy in the hub's own cache, left by training or another tool, saves the download."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import try_to_load_from_cache
+
+    path = home() / "bases" / file.sha256 / file.name
+    for copy in (path, try_to_load_from_cache(file.repository, file.name, revision=file.revision)):
+        if isinstance(copy, str | Path) and Path(copy).is_file() and sha256(Path(copy)) == file.sha256:
+            return Path(copy)
+    partial = path.with_name(f"{path.name}.partial")
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    _download(file, partial, progress)
+    if sha256(partial) != file.sha256:
+        partial.unlink()
+        raise WildhashError(f"the download of {file.name} fails its checksum. Try again with: wildhash model install")
+    return partial.replace(path)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def _download(file: HubFile, partial: Path, progress: Callable[[str, int, int], None]) -> None:
+    # hf_hub_download starts again from nothing after a kill, and 1.5 GB is hours on a field station's line.
+    from huggingface_hub import hf_hub_url
+    from huggingface_hub.file_download import http_get
+    from tqdm import tqdm
+
+    class Relay(tqdm):  # type: ignore[type-arg]
+        def __init__(self, **_: Any) -> None:
+            super().__init__(disable=True)
+
+        def update(self, n: float | None = 1) -> None:
+            progress(f"Downloading {file.name}", target.tell(), file.size)
+
+    url = hf_hub_url(file.repository, file.name, revision=file.revision)
+    with partial.open("ab") as target:
+        if target.tell() > file.size:
+            target.truncate(target.seek(0))
+        try:
+            http_get(url, target, resume_size=target.tell(), expected_size=file.size, tqdm_class=Relay)
+        except Exception as error:  # the hub's client raises its HTTP library's errors, and that library varies
+            cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+            raise WildhashError(
+                f"could not download {file.name} from {file.repository} ({cause}). What has arrived is kept: run "
+                "'wildhash model install' again, or copy a bundle from another machine and name it with --model."
+            ) from error
+    progress(f"Downloading {file.name}", file.size, file.size)

@@ -1,0 +1,89 @@
+"""ONNX and TFLite graphs behind one interface: one input in, one embedding out."""
+
+import os
+import queue
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wildhash.errors import WildhashError
+from wildhash.model.arrays import Floats
+
+# Listed by every onnxruntime build, but it is a client for remote endpoints. Nothing may leave the device.
+_REMOTE_PROVIDER = "AzureExecutionProvider"
+_CPU_PROVIDER = "CPUExecutionProvider"
+
+
+class Engine(Protocol):
+    def __call__(self, tower_input: NDArray[Any]) -> Floats:
+        """The embedding of one input. Several threads may call at once, and none holds the GIL meanwhile."""
+
+
+def open_engine(graph: Path, threads: int, precision: str) -> Engine:
+    if graph.suffix == ".tflite":
+        return TfliteEngine(graph, threads)
+    return OnnxEngine(graph, threads, precision)
+
+
+def choose_providers(available: list[str], precision: str) -> list[str]:
+    """`WILDHASH_PROVIDERS` if set. Otherwise any accelerator for a float graph, and the CPU for an int8 one.
+
+    Dynamic int8 operators exist only on the CPU, so an accelerator would just pass each layer back and forth.
+    """
+    local = [name for name in available if name != _REMOTE_PROVIDER]
+    chosen = os.environ.get("WILDHASH_PROVIDERS", "").replace(",", " ").split()
+    if missing := [name for name in chosen if name not in local]:
+        raise WildhashError(f"WILDHASH_PROVIDERS names {missing[0]}, but this onnxruntime has: {', '.join(local)}.")
+    return chosen or (local if precision == "float" else [_CPU_PROVIDER])
+
+
+class OnnxEngine:
+    def __init__(self, graph: Path, threads: int, precision: str) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        # Idle workers would spin between queries, and drain a battery.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Without VNNI, x86's int8 multiply saturates. This picks the exact form there, and changes nothing elsewhere.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        # From bytes, because onnxruntime can't open a path that is not UTF-8.
+        weights = np.memmap(graph.with_suffix(".weights"), np.uint8, "r")
+        options.add_external_initializers_from_files_in_memory([f"{graph.stem}.weights"], [weights], [len(weights)])
+        providers = choose_providers(onnxruntime.get_available_providers(), precision)
+        self._session = onnxruntime.InferenceSession(graph.read_bytes(), options, providers=providers)
+
+    def __call__(self, tower_input: NDArray[Any]) -> Floats:
+        return self._session.run(["embedding"], {"input": tower_input[None]})[0][0]
+
+
+class TfliteEngine:
+    """An interpreter serves one thread at a time, so each caller borrows one. They share the graph's bytes."""
+
+    def __init__(self, graph: Path, threads: int) -> None:
+        package = next((name for name in ("ai_edge_litert", "tflite_runtime") if find_spec(name)), None)
+        if package is None:
+            raise WildhashError("a TFLite bundle needs an interpreter. Install one with: pip install ai-edge-litert")
+        self._interpreter_class = import_module(f"{package}.interpreter").Interpreter
+        self._content = graph.read_bytes()
+        self._threads = threads
+        self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def __call__(self, tower_input: NDArray[Any]) -> Floats:
+        try:
+            runner = self._idle.get_nowait()
+        except queue.Empty:
+            interpreter = self._interpreter_class(model_content=self._content, num_threads=self._threads)
+            runner = interpreter.get_signature_runner()
+        # Shapes are fixed in TFLite. A causal text tower takes rows of zeros after the end of its text.
+        padded = np.zeros(runner.get_input_details()["input"]["shape"], tower_input.dtype)
+        padded[0, : len(tower_input)] = tower_input
+        embedding = runner(input=padded)["embedding"][0]
+        self._idle.put(runner)
+        return embedding

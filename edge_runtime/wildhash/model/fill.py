@@ -1,0 +1,52 @@
+"""Fill a graph template with weights, one tensor at a time: merge, quantise, write.
+
+A template is an ONNX graph whose large tensors point into a `.weights` file that doesn't exist yet,
+and a list of slots that says what belongs at each offset. Installing and exporting both end here.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from wildhash.model.arrays import Floats, quantise_rows
+from wildhash.model.bundle import HEADS
+
+Tensors = Mapping[str, NDArray[Any]]
+
+
+class Slot(NamedTuple):
+    """One weight's place in a `.weights` file."""
+
+    name: str
+    offset: int
+    form: str  # "plain"; "transposed", as MatMul takes a layer; or "int8": transposed values, then a scale a column
+
+
+def fill_weights(path: Path, slots: Iterable[Slot], base: Callable[[str], Floats], tensors: Tensors) -> None:
+    """Write a `.weights` file. `tensors` holds the adapter, and each int8 layer's `input_scales`."""
+    with path.open("wb") as file:
+        for slot in slots:
+            layer = slot.name.removesuffix(".weight")
+            weight = (tensors[slot.name] if slot.name in tensors else base(slot.name)).astype(np.float32)
+            if f"{layer}.lora_a" in tensors:
+                weight += tensors[f"{layer}.lora_b"].astype(np.float32) @ tensors[f"{layer}.lora_a"].astype(np.float32)
+            file.seek(slot.offset)
+            if slot.form == "int8":
+                values, scales = quantise_rows(weight * _reciprocal(tensors[f"{layer}.input_scales"]))
+                file.write(values.T.tobytes() + scales.tobytes())
+            else:
+                file.write((weight.T if slot.form == "transposed" else weight).tobytes())
+
+
+def write_heads(folder: Path, tensors: Tensors) -> None:
+    names = [name for name in tensors if name.startswith(("photo_head.", "text_head.", "centre"))]
+    (folder / HEADS).write_bytes(safetensors.numpy.save({name: tensors[name].astype(np.float32) for name in names}))
+
+
+def _reciprocal(scales: NDArray[Any]) -> Floats:
+    """What undoes the graph's scaling of a layer's inputs. A scale of 0 marks an input that bypasses int8."""
+    return np.divide(1, scales, out=np.zeros(scales.shape, np.float32), where=scales != 0, dtype=np.float32)
