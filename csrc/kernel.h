@@ -1,0 +1,101 @@
+// What each instruction set implements. portable.c states the algorithm.
+//
+// Codes are stored in blocks of 16. A block holds the first 32-bit word of each of its codes, then the
+// second word of each, and so on. A vector lane then follows one code, and nothing is summed across lanes.
+#ifndef WILDHASH_KERNEL_H
+#define WILDHASH_KERNEL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+  WH_LANES = 16,        // codes in a block
+  WH_PLANES = 4,        // bits in a weight
+  WH_SCAN_BLOCKS = 256, // the most blocks in one scan
+  WH_LOOKAHEAD = 8,     // blocks between a prefetch and its use: about one trip to memory
+  WH_NO_LIMIT = 0xFFFF  // every distance is below this
+};
+
+typedef struct {
+  const uint32_t *code;
+  // NULL for Hamming distance. Otherwise a differing bit costs its weight, and these are WH_PLANES masks
+  // the size of a code, each holding one binary digit of every weight, the highest digit first.
+  const uint32_t *weights;
+  size_t words;
+} wh_query;
+
+typedef struct {
+  const uint32_t *blocks;
+  const uint32_t *list; // which blocks to read
+  size_t count;
+  uint32_t limit;       // the largest distance that is a hit
+  bool cold;            // the blocks are not in cache, and `list` names WH_LOOKAHEAD more to prefetch
+} wh_scan;
+
+// A hit is a distance in the top 16 bits, over a place: 16 times the position in the list, plus the lane.
+static inline uint32_t wh_hit_distance(uint32_t hit) { return hit >> 16; }
+static inline uint32_t wh_hit_place(uint32_t hit) { return hit & 0xFFFF; }
+
+typedef struct {
+  const char *name;
+  bool (*runs_here)(void);
+  // Writes the hits in order of place and returns how many. `hits` has room for every code scanned.
+  size_t (*scan)(const wh_query *query, const wh_scan *scan, uint32_t *hits);
+  float (*dot)(const float *query, const int8_t *values, size_t count);
+} wh_kernel;
+
+extern const wh_kernel wh_avx512, wh_avx2, wh_neon, wh_portable;
+
+const wh_kernel *wh_current_kernel(void);
+
+#define WH_INLINE static inline __attribute__((always_inline))
+#define WH_UNROLL _Pragma("GCC unroll 16")
+
+// The body of a kernel's `scan`. It inlines `loop` once for each common width, with and without weights,
+// so that the words are unrolled and the query stays in registers.
+#define WH_SPECIALISE(loop, query, scan, hits)                                                                   \
+  switch (query->words) {                                                                                        \
+  case 4: return WH_WEIGHTED_OR_NOT(loop, query, 4, scan, hits);                                                 \
+  case 8: return WH_WEIGHTED_OR_NOT(loop, query, 8, scan, hits);                                                 \
+  case 16: return WH_WEIGHTED_OR_NOT(loop, query, 16, scan, hits);                                               \
+  default: return WH_WEIGHTED_OR_NOT(loop, query, query->words, scan, hits);                                     \
+  }
+#define WH_WEIGHTED_OR_NOT(loop, query, words, scan, hits)                                                       \
+  (query->weights ? loop(query->code, query->weights, true, words, *scan, hits)                                  \
+                  : loop(query->code, NULL, false, words, *scan, hits))
+
+// The i-th block of a scan. Clusters are read in short runs, which a hardware prefetcher cannot foresee.
+WH_INLINE const uint32_t *wh_fetch(const wh_scan *scan, size_t i, size_t words) {
+  if (scan->cold) {
+    const uint32_t *later = scan->blocks + scan->list[i + WH_LOOKAHEAD] * (words * WH_LANES);
+    WH_UNROLL for (size_t word = 0; word < words; word++) __builtin_prefetch(later + word * WH_LANES);
+  }
+  return scan->blocks + scan->list[i] * (words * WH_LANES);
+}
+
+// Appends a hit for each lane of the i-th block whose bit is set in `lanes`.
+WH_INLINE uint32_t *wh_append_hits(uint32_t *hits, const uint32_t *distances, unsigned lanes, size_t i) {
+  for (; lanes; lanes &= lanes - 1) {
+    unsigned lane = (unsigned)__builtin_ctz(lanes);
+    *hits++ = distances[lane] << 16 | (uint32_t)(i * WH_LANES + lane);
+  }
+  return hits;
+}
+
+WH_INLINE uint32_t wh_popcount(uint32_t x) {
+  x -= x >> 1 & 0x55555555;
+  x = (x & 0x33333333) + (x >> 2 & 0x33333333);
+  x = (x + (x >> 4)) & 0x0F0F0F0F;
+  x += x >> 8;
+  return (x + (x >> 16)) & 0x3F;
+}
+
+// The part of a dot product that is too short for a vector.
+WH_INLINE float wh_dot_from(size_t i, const float *query, const int8_t *values, size_t count) {
+  float sum = 0;
+  for (; i < count; i++) sum += query[i] * values[i];
+  return sum;
+}
+
+#endif

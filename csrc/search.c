@@ -1,0 +1,332 @@
+// The search: which blocks each query reads, in what order, and on which thread.
+//
+// A query first gets a tight limit cheaply, from its nearest clusters or from a sample. It then sweeps the
+// index in memory order. By the triangle inequality, a code at `radius` from a centre that is `gap` from the
+// query is at least gap - radius from the query, so the sweep skips each block where that is over the limit.
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "reader.h"
+
+enum {
+  MOST_IN_GROUP = 64,       // queries that share one sweep
+  GROUP_RESULTS = 1 << 17,  // bounds a group's memory when k is large
+  TILE_BYTES = 32 << 10,    // a group takes turns over this much of a flat index, while it is in the first cache
+  STRETCH_BYTES = 256 << 10,// the least that a thread takes at a time
+  SAMPLE_STRIDE = 32,       // a flat index is sampled at one block in this many
+  SEED_SHARE = 128,         // an exact search starts with the nearest clusters that hold one code in this many
+  VISIT_SHARE = 16,         // a shortlist visits at least one allowed code in this many,
+  VISITS_PER_RESULT = 16,   // and at least this many for each result
+  SKIP = 1 << 20            // a gap that rules out a whole cluster
+};
+
+// What is asked.
+typedef struct {
+  const wildhash_index *index;
+  wh_segment stored, added;
+  const uint8_t *queries;
+  const uint32_t *weights; // for a shortlist's one query
+  uint32_t farthest;       // the largest distance there can be
+  size_t query_count, k, row_size;
+  int32_t *distances;
+  int64_t *ids;
+  size_t group_size;
+  unsigned sweep_threads;
+  atomic_size_t found;
+  atomic_bool out_of_memory;
+} request;
+
+// One query's progress.
+typedef struct {
+  wh_query query;
+  wh_best best;
+  uint32_t *gaps;   // by cluster
+  bool gambled;     // some codes were left out on a guess, which was wrong if fewer than k are found
+  bool limit_tight;
+} probe;
+
+typedef struct {
+  request *request;
+  probe *probes;
+  size_t count;
+  wh_segment *segment;
+  size_t stretch; // blocks
+} sweep;
+
+static size_t block_size(const wildhash_index *index) { return index->words * WH_LANES * 4; }
+
+static void start_reading(wh_reader *reader, wh_segment *segment, probe *probe, bool cold, bool limit_tight) {
+  size_t batch = limit_tight ? WH_SCAN_BLOCKS : probe->best.k / 8 + 2;
+  wh_reader_start(reader, segment, &probe->query, &probe->best, cold, batch);
+}
+
+// Most of the cost of a large k is in results that are later beaten. So a sample guesses the final limit,
+// with a margin of four standard deviations.
+static void guess_limit(request *request, probe *probe) {
+  size_t k = request->k, expected = k / SAMPLE_STRIDE, deviation = 0;
+  if (expected < 4 || request->stored.blocks * WH_LANES < 8 * k) return;
+  while (deviation * deviation < expected) deviation++;
+  wh_best_reset(&probe->best, expected + 4 * deviation, request->farthest);
+  wh_reader reader;
+  start_reading(&reader, &request->stored, probe, true, false);
+  for (size_t block = 0; block < request->stored.blocks; block += SAMPLE_STRIDE) wh_read(&reader, block, block + 1);
+  wh_flush(&reader);
+  uint32_t limit = probe->best.limit;
+  wh_best_reset(&probe->best, k, limit);
+  probe->gambled = probe->limit_tight = limit < request->farthest;
+}
+
+static void measure_gaps(const wildhash_index *index, probe *probe) {
+  uint32_t list[WH_SCAN_BLOCKS];
+  for (size_t first = 0, blocks = index->header.clusters / WH_LANES; first < blocks; first += WH_SCAN_BLOCKS) {
+    wh_scan scan = {index->centres, list, wh_min(blocks - first, WH_SCAN_BLOCKS), WH_NO_LIMIT, false};
+    for (size_t i = 0; i < scan.count; i++) list[i] = (uint32_t)(first + i);
+    wh_current_kernel()->scan(&probe->query, &scan, probe->gaps + first * WH_LANES);
+  }
+  for (size_t cluster = 0; cluster < index->header.clusters; cluster++)
+    probe->gaps[cluster] = wh_hit_distance(probe->gaps[cluster]);
+}
+
+// A counting sort. `tally` has room for every gap, and one more.
+static void order_by_gap(const uint32_t *gaps, size_t clusters, uint32_t farthest, uint32_t *tally, uint32_t *order) {
+  memset(tally, 0, ((size_t)farthest + 2) * sizeof *tally);
+  for (size_t cluster = 0; cluster < clusters; cluster++) tally[gaps[cluster] + 1]++;
+  for (size_t gap = 1; gap <= farthest; gap++) tally[gap] += tally[gap - 1];
+  for (size_t cluster = 0; cluster < clusters; cluster++) order[tally[gaps[cluster]]++] = (uint32_t)cluster;
+}
+
+// About how many codes of a cluster are allowed, judged from one id in each block.
+static size_t allowed_in(const request *request, size_t cluster) {
+  size_t first = request->index->starts[cluster], end = request->index->starts[cluster + 1], blocks = 0;
+  if (!request->stored.allowed) return (end - first) * WH_LANES;
+  for (size_t block = first; block < end; block++)
+    blocks += wh_allows(&request->stored, wh_id_at(&request->stored, block * WH_LANES + block % WH_LANES));
+  return blocks * WH_LANES;
+}
+
+// Reads the nearest clusters, and leaves in `gaps` what the sweep needs to know of the others.
+static void read_nearest_clusters(request *request, probe *probe, bool may_gamble, uint32_t *scratch) {
+  const wildhash_index *index = request->index;
+  size_t clusters = index->header.clusters, count = index->header.count, k = request->k, rank = 0;
+  uint32_t *order = scratch;
+  measure_gaps(index, probe);
+  order_by_gap(probe->gaps, clusters, request->farthest, scratch + clusters, order);
+
+  wh_reader reader;
+  start_reading(&reader, &request->stored, probe, true, false);
+  for (size_t read = 0; rank < clusters && read < 2 * (uint64_t)k + count / SEED_SHARE; rank++) {
+    const uint32_t *span = index->starts + order[rank];
+    wh_read(&reader, span[0], span[1]);
+    read += (size_t)(span[1] - span[0]) * WH_LANES;
+    probe->gaps[order[rank]] = SKIP;
+  }
+  wh_flush(&reader);
+  probe->limit_tight = true;
+  if (!request->weights) return;
+
+  // The radii say nothing of weighted distances, so a shortlist reads a cluster whole or not at all.
+  uint64_t allowed = 0, slots = 0;
+  for (size_t i = 0; i < clusters; i++) {
+    size_t cluster = order[i];
+    bool enough = may_gamble && allowed >= (uint64_t)k * VISITS_PER_RESULT && slots >= count / VISIT_SHARE;
+    if (i >= rank) probe->gaps[cluster] = enough ? SKIP : 0;
+    probe->gambled = enough;
+    if (enough) continue;
+    allowed += allowed_in(request, cluster);
+    slots += (uint64_t)(index->starts[cluster + 1] - index->starts[cluster]) * WH_LANES;
+  }
+}
+
+static size_t cluster_holding(const wildhash_index *index, size_t block) {
+  size_t low = 0, high = index->header.clusters;
+  while (high - low > 1) {
+    size_t middle = (low + high) / 2;
+    if (index->starts[middle] <= block) low = middle;
+    else high = middle;
+  }
+  return low;
+}
+
+// Reads those blocks from `first` up to `end` that the bound does not rule out.
+static void read_within_bound(wh_reader *reader, const wildhash_index *index, const uint32_t *gaps, size_t cluster,
+                              size_t first, size_t end) {
+  for (; first < end; first = index->starts[++cluster]) {
+    size_t stop = wh_min(end, index->starts[cluster + 1]), kept = 0;
+    int32_t least_radius = (int32_t)gaps[cluster] - (int32_t)reader->best->limit;
+    if (index->radii[first] < least_radius) continue;
+    for (size_t block = first; block < stop; block++) kept += index->radii[block] >= least_radius;
+    wh_read(reader, first, first + kept);
+  }
+}
+
+static void sweep_stretch(void *context, size_t item) {
+  const sweep *sweep = context;
+  const wildhash_index *index = sweep->request->index;
+  bool clustered = sweep->segment->file && index->header.clusters, alone = sweep->count == 1;
+  size_t start = item * sweep->stretch, stop = wh_min(start + sweep->stretch, sweep->segment->blocks);
+  size_t tile = alone || clustered ? sweep->stretch : wh_parts(TILE_BYTES, block_size(index));
+  for (size_t first = start; first < stop; first += tile) {
+    size_t end = wh_min(first + tile, stop), cluster = clustered ? cluster_holding(index, first) : 0;
+    for (probe *probe = sweep->probes; probe < sweep->probes + sweep->count; probe++) {
+      wh_reader reader;
+      bool limit_tight = probe->limit_tight || (first > 0 && probe->best.limit < sweep->request->farthest);
+      start_reading(&reader, sweep->segment, probe, probe == sweep->probes, limit_tight);
+      if (clustered) read_within_bound(&reader, index, probe->gaps, cluster, first, end);
+      else wh_read(&reader, first, end);
+      wh_flush(&reader);
+    }
+  }
+}
+
+static void sweep_segment(request *request, probe *probes, size_t count, wh_segment *segment) {
+  size_t size = block_size(request->index), stretch = wh_parts(STRETCH_BYTES, size);
+  unsigned threads = wh_threads_for((uint64_t)segment->blocks * size, request->sweep_threads);
+  // Long stretches keep the prefetchers going. Several for each thread even out the load.
+  if (count == 1) stretch = threads == 1 ? segment->blocks + 1 : wh_max(stretch, segment->blocks / (16 * threads));
+  sweep sweep = {request, probes, count, segment, stretch};
+  wh_parallel(threads, wh_parts(segment->blocks, stretch), sweep_stretch, &sweep);
+}
+
+static void find_best(request *request, probe *probes, size_t count, bool may_gamble, uint32_t *scratch) {
+  for (probe *probe = probes; probe < probes + count; probe++) {
+    probe->gambled = probe->limit_tight = false;
+    wh_best_reset(&probe->best, request->k, request->farthest);
+    if (request->index->header.clusters) read_nearest_clusters(request, probe, may_gamble, scratch);
+    else if (may_gamble) guess_limit(request, probe);
+  }
+  sweep_segment(request, probes, count, &request->stored);
+  sweep_segment(request, probes, count, &request->added);
+  for (probe *probe = probes; probe < probes + count; probe++) {
+    wh_best_sort(&probe->best);
+    if (probe->gambled && probe->best.count < request->k) find_best(request, probe, 1, false, scratch);
+  }
+}
+
+static void write_row(const request *request, size_t row, const uint64_t *keys, size_t count) {
+  size_t size = request->row_size;
+  int64_t *ids = request->ids + row * size;
+  for (size_t i = 0; i < count; i++) ids[i] = (uint32_t)keys[i];
+  for (size_t i = count; i < size; i++) ids[i] = -1;
+  if (!request->distances) return;
+  int32_t *distances = request->distances + row * size;
+  for (size_t i = 0; i < count; i++) distances[i] = (int32_t)wh_key_distance(keys[i]);
+  for (size_t i = count; i < size; i++) distances[i] = -1;
+}
+
+static void answer_group(void *context, size_t group) {
+  request *request = context;
+  size_t first = group * request->group_size, count = wh_min(request->group_size, request->query_count - first);
+  size_t words = request->index->words, clusters = request->index->header.clusters;
+  size_t code_size = request->index->header.code_size, ready = 0;
+  // Each query's code and gaps, then room to order the clusters.
+  size_t each = words + clusters, scratch_size = clusters ? clusters + request->farthest + 2 : 0;
+  uint32_t *memory = malloc((count * each + scratch_size) * sizeof *memory);
+  probe probes[MOST_IN_GROUP];
+  for (; memory && ready < count && wh_best_create(&probes[ready].best, request->k, request->farthest); ready++) {
+    uint32_t *code = memory + ready * each;
+    code[words - 1] = 0;
+    memcpy(code, request->queries + (first + ready) * code_size, code_size);
+    probes[ready].query = (wh_query){code, request->weights, words};
+    probes[ready].gaps = code + words;
+  }
+  if (ready == count) {
+    find_best(request, probes, count, true, memory + count * each);
+    for (size_t i = 0; i < count; i++) write_row(request, first + i, probes[i].best.keys, probes[i].best.count);
+    request->found = probes[0].best.count;
+  } else {
+    request->out_of_memory = true;
+  }
+  while (ready) wh_best_destroy(&probes[--ready].best);
+  free(memory);
+}
+
+static wildhash_status answer(request *request, const wh_additions *additions, const wildhash_options *options,
+                              size_t *found) {
+  const wildhash_index *index = request->index;
+  const wildhash_options chosen = options ? *options : (wildhash_options){0};
+  size_t added = additions ? additions->end_id - additions->first_id : 0;
+  request->stored = (wh_segment){.codes = index->codes, .blocks = index->header.blocks, .ids = index->ids,
+                                 .end_id = index->header.next_id, .file = index};
+  wh_apply_filter(&request->stored, chosen.allowed, chosen.allowed_size);
+  if (added) {
+    request->added = (wh_segment){.codes = additions->codes, .blocks = wh_parts(added, WH_LANES),
+                                  .first_id = additions->first_id, .end_id = additions->end_id};
+    wh_apply_filter(&request->added, chosen.allowed, chosen.allowed_size);
+  }
+  request->k = wh_min(request->row_size, index->header.count + added);
+  if (!request->k || !request->query_count) {
+    for (size_t row = 0; request->row_size && row < request->query_count; row++) write_row(request, row, NULL, 0);
+    return WILDHASH_OK;
+  }
+
+  // Many queries are dealt out to the threads. A few have their sweep dealt out instead.
+  uint64_t bytes = (uint64_t)(request->stored.blocks + request->added.blocks + request->k) * block_size(index);
+  unsigned threads = request->query_count > 1 ? wh_threads_for(bytes * request->query_count, chosen.threads) : 1;
+  if (request->query_count < 4 * threads) threads = 1;
+  request->sweep_threads = threads > 1 ? 1 : chosen.threads;
+  request->group_size = wh_min(wh_parts(request->query_count, threads),
+                               wh_min(MOST_IN_GROUP, wh_parts(GROUP_RESULTS, request->k)));
+  wh_parallel(threads, wh_parts(request->query_count, request->group_size), answer_group, request);
+
+  if (request->out_of_memory) return WILDHASH_NO_MEMORY;
+  if (request->stored.damaged) return WILDHASH_DAMAGED;
+  *found = request->found;
+  return WILDHASH_OK;
+}
+
+wildhash_status wh_search(const wildhash_index *index, const wh_additions *additions, const uint8_t *queries,
+                          size_t query_count, size_t k, const wildhash_options *options, int32_t *distances,
+                          int64_t *ids, size_t *found) {
+  if (found) *found = 0;
+  if (!index || !found || (query_count && k && !(queries && distances && ids))) return WILDHASH_BAD_ARGUMENT;
+  // The bits that pad a code to whole words count too: in a forged file they need not be zero.
+  request request = {.index = index, .queries = queries, .farthest = (uint32_t)(32 * index->words),
+                     .query_count = query_count, .row_size = k, .distances = distances, .ids = ids};
+  return answer(&request, additions, options, found);
+}
+
+// Writes the logits' signs to `code` and their rounded sizes to the planes of `weights`, which start as zeros.
+// Returns the sum of the weights.
+static uint32_t quantise(const float *logits, size_t bits, size_t words, uint8_t *code, uint8_t *weights) {
+  double largest = 0, heaviest = (double)wh_min((1 << WH_PLANES) - 1, (WH_NO_LIMIT - 1) / bits);
+  for (size_t bit = 0; bit < bits; bit++)
+    if (fabsf(logits[bit]) > largest) largest = fabsf(logits[bit]);
+  double scale = largest > 0 ? heaviest / largest : 0;
+  uint32_t total = 0;
+  for (size_t bit = 0; bit < bits; bit++) {
+    uint32_t weight = (uint32_t)(fabsf(logits[bit]) * scale + 0.5), shift = 7 - bit % 8;
+    code[bit / 8] |= (uint8_t)((logits[bit] > 0) << shift);
+    for (size_t plane = 0; plane < WH_PLANES; plane++)
+      weights[plane * words * 4 + bit / 8] |= (uint8_t)((weight >> (WH_PLANES - 1 - plane) & 1) << shift);
+    total += weight;
+  }
+  return total;
+}
+
+wildhash_status wh_shortlist(const wildhash_index *index, const wh_additions *additions, const float *logits,
+                             size_t n, const wildhash_options *options, int64_t *ids, size_t *found) {
+  if (found) *found = 0;
+  if (!index || !found || !logits || (n && !ids)) return WILDHASH_BAD_ARGUMENT;
+  size_t bits = wildhash_bits(index), words = index->words;
+  for (size_t bit = 0; bit < bits; bit++)
+    if (!isfinite(logits[bit])) return WILDHASH_BAD_ARGUMENT;
+  uint32_t *code = calloc((1 + WH_PLANES) * words, sizeof *code);
+  if (!code) return WILDHASH_NO_MEMORY;
+  request request = {.index = index, .queries = (uint8_t *)code, .weights = code + words, .query_count = 1,
+                     .row_size = n, .ids = ids};
+  request.farthest = quantise(logits, bits, words, (uint8_t *)code, (uint8_t *)(code + words));
+  wildhash_status status = answer(&request, additions, options, found);
+  free(code);
+  return status;
+}
+
+wildhash_status wildhash_search(const wildhash_index *index, const uint8_t *queries, size_t query_count, size_t k,
+                                const wildhash_options *options, int32_t *distances, int64_t *ids, size_t *found) {
+  return wh_search(index, NULL, queries, query_count, k, options, distances, ids, found);
+}
+
+wildhash_status wildhash_shortlist(const wildhash_index *index, const float *logits, size_t n,
+                                   const wildhash_options *options, int64_t *ids, size_t *found) {
+  return wh_shortlist(index, NULL, logits, n, options, ids, found);
+}
