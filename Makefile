@@ -1,0 +1,55 @@
+# make run     install, index some photos and search them: make run PHOTOS=folder QUERY="heron in flight"
+# make test    install everything and run the quick tests
+# make test-slow, make lint
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SAMPLE := runs/sample-photos
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard csrc/*.c csrc/*.h edge_runtime/wildhash/index/build*.py)
+
+# Passed through the environment, unexpanded, so that quotes and dollar signs in them stay text.
+override PHOTOS := $(value PHOTOS)
+override QUERY := $(or $(value QUERY),a bird in flight)
+export PHOTOS QUERY
+
+.PHONY: run install test test-slow lint
+
+run: install
+ifeq ($(PHOTOS),)
+	@$(BIN)/python scripts/sample_photos.py $(SAMPLE)
+	@$(BIN)/wildhash add --library runs/sample-library $(SAMPLE)
+	@echo; printf 'Closest to "%s":\n' "$$QUERY"
+	@$(BIN)/wildhash search --library runs/sample-library -- "$$QUERY"
+else
+	@case "$$PHOTOS" in "~/"*) PHOTOS="$$HOME/$${PHOTOS#??}";; esac; $(BIN)/wildhash add -- "$$PHOTOS"
+	@echo; printf 'Closest to "%s":\n' "$$QUERY"
+	@$(BIN)/wildhash search -- "$$QUERY"
+endif
+
+install: $(VENV)/.base
+
+test: $(VENV)/.everything
+	$(BIN)/python -m pytest
+
+test-slow: $(VENV)/.everything
+	$(BIN)/python -m pytest -m slow
+
+lint: $(VENV)/.everything
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: $(BUILD_INPUTS) | $(BIN)/pip
+	@echo "Installing wildhash into $(VENV)"
+	@$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.everything: $(BUILD_INPUTS) | $(BIN)/pip
+	@echo "Installing wildhash and every extra into $(VENV)"
+	@$(BIN)/pip install --quiet --no-compile --editable ".[dev,export,tflite,bench]"
+	@touch $@ $(VENV)/.base

@@ -1,0 +1,97 @@
+"""Move a library to another bundle. Until the last step it stays whole, and searchable, on the old one."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain, count
+from pathlib import Path
+
+import numpy as np
+
+from wildhash.catalog import Catalog, Observation, Pin, Staging, Stamp, digest_of
+from wildhash.errors import WildhashError
+from wildhash.ingest.encode import Encoded, codes_for, encode_file
+from wildhash.ingest.identity import Matcher, Relation
+from wildhash.ingest.plan import plan
+from wildhash.ingest.report import Reporter
+from wildhash.ingest.workers import run_and_commit
+from wildhash.model import Bundle
+
+_LABEL = "Re-encoding"
+
+
+def reencode(catalog: Catalog, bundle: Bundle, roots: Sequence[str], reporter: Reporter, without_missing: bool) -> None:
+    """Give every observation vectors from `bundle`, then switch to them. Run again, it carries on where it stopped.
+
+    A new photo tower needs each file, and looks under `roots` for those that have moved. While some are offline
+    the switch waits, unless `without_missing`: their records then stay, and are encoded when `add` meets them.
+    """
+    old = catalog.vectors
+    if old.pin.code_id == bundle.code_id:
+        Staging.abandon(catalog)
+        return
+    same_tower = old.pin.photo_id == bundle.photo_id
+    # On the same tower, keeping the centre lets the embeddings carry over without being rounded twice.
+    staging = Staging(catalog, Pin.of(bundle)._replace(centre=old.pin.centre) if same_tower else Pin.of(bundle))
+    extent = catalog.extent()
+    total = extent.rows - extent.removals
+    done = total - staging.count_remaining()
+
+    def put(observations: Sequence[Observation], embeddings: np.ndarray) -> None:
+        ids = np.array([observation.id for observation in observations])
+        staging.put(ids, embeddings, codes_for(embeddings, bundle, staging.vectors))
+        reporter.report.reencoded += len(ids)
+
+    if same_tower:
+        for page in staging.remaining():
+            put(page, old.read(np.array([observation.id for observation in page])))
+            reporter.progress(_LABEL, done + reporter.report.reencoded, total)
+    else:
+        _follow_moves(catalog, roots, reporter)
+
+        def commit(batch: list[tuple[Observation, np.ndarray | None]]) -> None:
+            if found := [(observation, embedding) for observation, embedding in batch if embedding is not None]:
+                put([observation for observation, _ in found], np.stack([embedding for _, embedding in found]))
+
+        counter = count(done + 1)
+        reporter.progress(_LABEL, done, total)
+        run_and_commit(
+            lambda observation: _embed_again(observation, bundle),
+            chain.from_iterable(staging.remaining()),
+            commit,
+            lambda: reporter.progress(_LABEL, next(counter), total),
+        )
+
+    if (missing := staging.count_remaining()) and not without_missing:
+        example = next(staging.remaining())[0].file.path
+        raise WildhashError(
+            f"{missing} of {total} photos are offline or changed, such as {example}, so the library stays on "
+            f"'{old.pin.name}' for now. The work so far is kept. Plug in each card and run `wildhash add --reencode` "
+            "again, naming any folder that has moved; or add --without-missing to switch now."
+        )
+    staging.switch()
+
+
+def _embed_again(observation: Observation, bundle: Bundle) -> np.ndarray | None:
+    """The new embedding, or None where the path no longer holds the photo that was observed."""
+    if not observation.file.is_available():
+        return None
+    result = encode_file(observation.file.path, bundle)
+    if isinstance(result, Encoded) and result.content.digest == observation.file.content.digest:
+        return result.embedding
+    return None
+
+
+def _follow_moves(catalog: Catalog, roots: Sequence[str], reporter: Reporter) -> None:
+    """Point records at the new paths of files that have moved, without encoding anything."""
+    matcher = Matcher(catalog)
+    moved = []
+    # A scratch report: the `add` that follows the switch walks these files again, and reports on them.
+    for job in plan(catalog, roots, Reporter(reporter.progress)):
+        with suppress(OSError), Path(job.path).open("rb") as file:
+            stamp = Stamp.of(os.fstat(file.fileno()))
+            if known := catalog.files_with(digest_of(file)):
+                relation, record = matcher.match(job, known[0].content)
+                if record and relation is Relation.MOVED:
+                    moved.append(record._replace(path=job.path, stamp=stamp))
+    catalog.relink(moved)

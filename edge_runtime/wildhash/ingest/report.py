@@ -1,0 +1,49 @@
+"""What an `add` tells its caller, as it goes and at the end."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from wildhash.model import Progress
+
+
+class Problem(NamedTuple):
+    """A file or folder that could not be read whole."""
+
+    path: Path
+    reason: str
+    salvaged: bool = False  # part of it was indexed
+
+
+@dataclass
+class AddReport:
+    """What became of each file."""
+
+    added: int = 0
+    unchanged: int = 0
+    moved: int = 0
+    edited: int = 0
+    reencoded: int = 0
+    not_indexed: Counter[str] = field(default_factory=Counter)  # by kind: video, sound, raw, other
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def failed(self) -> int:
+        return sum(not problem.salvaged for problem in self.problems)
+
+
+class Reporter:
+    """Fills a report, and passes progress and problems on as they happen."""
+
+    def __init__(self, progress: Progress | None = None, on_problem: Callable[[Problem], None] | None = None) -> None:
+        self.report = AddReport()
+        self.progress: Progress = progress or (lambda label, done, total: None)
+        self._on_problem = on_problem
+
+    def problem(self, path: str, reason: str | Exception, salvaged: bool = False) -> None:
+        problem = Problem(Path(path), getattr(reason, "strerror", None) or str(reason), salvaged)
+        self.report.problems.append(problem)
+        if self._on_problem:
+            self._on_problem(problem)

@@ -1,0 +1,18 @@
+"""What a file's name says it holds. Content has the last word; the name only decides what is worth opening."""
+
+from typing import Literal
+
+Kind = Literal["photo", "raw", "video", "sound", "other"]
+
+_SUFFIXES: dict[Kind, str] = {
+    "photo": "avif bmp gif heic heif hif jfif jp2 jpe jpeg jpg jxl mpo png tif tiff webp",
+    "raw": "3fr arw cr2 cr3 crw dng gpr iiq nef nrw orf pef raf rw2 srw x3f",
+    "video": "3gp asf avi m2ts m4v mkv mov mp4 mpeg mpg mts webm wmv",
+    "sound": "aac aif aiff amr flac m4a mp3 oga ogg opus w4v wac wav wma",
+}
+_KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+
+
+def kind_by_name(name: str) -> Kind:
+    """The kind of file that the name's suffix announces."""
+    return _KINDS.get(name.rpartition(".")[2].lower(), "other")

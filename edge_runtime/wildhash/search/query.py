@@ -1,0 +1,48 @@
+"""Text or an example photo to what a search compares."""
+
+import os
+import unicodedata
+from typing import NamedTuple
+
+import numpy as np
+
+from wildhash.errors import WildhashError
+from wildhash.model import Bundle
+from wildhash.search import cache
+
+MAX_QUERY_CHARACTERS = 2000
+
+
+class Query(NamedTuple):
+    """An encoded query: logits for the scan, and an embedding for the rerank."""
+
+    embedding: np.ndarray
+    logits: np.ndarray
+    code_id: str | None = None  # of the bundle that encoded it; a library on another bundle refuses it
+
+
+def clean_text(text: str) -> str:
+    """The query in one spelling, however its accents and spaces were typed. Refuses one that cannot be searched."""
+    if len(text) > MAX_QUERY_CHARACTERS:
+        raise WildhashError(f"the query is over {MAX_QUERY_CHARACTERS} characters long. Use a phrase or a sentence.")
+    if any(unicodedata.category(character) == "Cs" for character in text):
+        raise WildhashError("the query is not valid text. Set the terminal's encoding to UTF-8.")
+    if not (text := " ".join(unicodedata.normalize("NFC", text).split())):
+        raise WildhashError('the query is empty. Say what to look for, such as "heron in flight".')
+    return text
+
+
+def encode_text(bundle: Bundle, text: str) -> Query:
+    key = f"{bundle.text_id} {bundle.code_id} {text}".encode()
+    if (values := cache.load(key)) is None:
+        embedding = bundle.embed_text(text)
+        values = np.concatenate([embedding, bundle.text_logits(embedding[None])[0]], dtype=np.float32)
+        cache.store(key, values)
+    return Query(values[: bundle.dimensions], values[bundle.dimensions :], bundle.code_id)
+
+
+def encode_photo(bundle: Bundle, path: str | os.PathLike[str]) -> Query:
+    from wildhash.media.photo import read_photo  # Pillow is slow to import, and text has no use for it.
+
+    embedding = bundle.embed_photo(read_photo(path, bundle.photo_side).image)
+    return Query(embedding, bundle.photo_logits(embedding[None])[0], bundle.code_id)

@@ -1,0 +1,203 @@
+import os
+import shutil
+
+import pytest
+from PIL import Image, ImageDraw, ImageEnhance
+
+from wildhash import Library, WildhashError
+
+NOON = "2024:05:01 12:00:00"
+
+
+@pytest.fixture
+def card(make_photo, tmp_path):
+    for seed in range(3):
+        make_photo(tmp_path / "card" / f"IMG_{seed}.JPG", seed)
+    return tmp_path / "card"
+
+
+def listed(library):
+    return [(row.path.name, row.available) for row in library.list()]
+
+
+def retouch(path):
+    with Image.open(path) as image:
+        changed, exif = ImageEnhance.Brightness(image).enhance(1.15), image.getexif()
+    ImageDraw.Draw(changed).rectangle((10, 10, 60, 50), "red")
+    changed.save(path, exif=exif)
+
+
+def test_second_add_encodes_nothing(library, card, encodings):
+    assert library.add(card).added == 3
+    report = library.add(card, card / "IMG_0.JPG")
+    assert (report.added, report.unchanged, len(encodings)) == (0, 3, 3)
+
+
+def test_originals_are_not_touched(library, card):
+    def state():
+        return {path: (path.read_bytes(), path.stat().st_ctime_ns) for path in card.iterdir()}
+
+    before = state()
+    library.add(card)
+    assert state() == before
+
+
+def test_unplugged_drive_keeps_its_observations(library, card, encodings):
+    library.add(card)
+    away = card.rename(card.with_name("away"))
+    card.mkdir()
+    library.add(card)
+    assert [hit.available for hit in library.search(like=away / "IMG_1.JPG")] == [False] * 3
+    shutil.copytree(away, card, dirs_exist_ok=True)
+    assert all(row.available for row in library.list())
+    encodings.clear()
+    assert (library.add(card).unchanged, encodings) == (3, [])
+
+
+def test_moved_folder_is_followed_without_encoding(library, card, encodings):
+    library.add(card)
+    moved = card.rename(card.with_name("season 1"))
+    assert (library.add(moved).moved, len(encodings)) == (3, 3)
+    assert [(row.path, row.available) for row in library.list()] == [(path, True) for path in sorted(moved.iterdir())]
+
+
+def test_swapped_names_are_followed(library, card):
+    library.add(card)
+    first, second, spare = card / "IMG_0.JPG", card / "IMG_1.JPG", card / "spare"
+    for source, target in [(first, spare), (second, first), (spare, second)]:
+        source.rename(target)
+    assert library.add(card).moved == 2
+    assert library.search(like=first, k=1)[0].path == first
+
+
+def test_copy_is_listed_too_and_costs_no_encoding(library, card, encodings):
+    library.add(card)
+    assert library.add(shutil.copytree(card, card.with_name("backup"))).added == 3
+    assert (len(listed(library)), len(encodings)) == (6, 3)
+    original, copy = library.search(like=card / "IMG_2.JPG", k=2)
+    assert (original.path.parent.name, copy.path.parent.name, original.score) == ("card", "backup", copy.score)
+
+
+def test_deleted_photo_stays_and_retouched_one_is_read_again(library, card):
+    library.add(card)
+    (card / "IMG_0.JPG").unlink()
+    retouch(card / "IMG_1.JPG")
+    assert library.add(card).edited == 1
+    assert listed(library) == [("IMG_0.JPG", False), ("IMG_1.JPG", True), ("IMG_2.JPG", True)]
+    hits = library.search(like=card / "IMG_1.JPG")
+    assert (len(hits), hits[0].path.name, hits[0].score) == (3, "IMG_1.JPG", pytest.approx(1, abs=0.002))
+
+
+def test_lone_retouched_photo_is_known_by_its_time_and_look(library, make_photo, tmp_path):
+    photo = make_photo(tmp_path / "card/a.jpg", taken=NOON)
+    library.add(photo)
+    retouch(photo)
+    assert library.add(photo).edited == 1
+    assert listed(library) == [("a.jpg", True)]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"seed": 1}, {"seed": 2}),
+        ({"seed": 1, "taken": NOON}, {"seed": 2, "taken": NOON}),
+        ({"seed": 1, "taken": NOON}, {"seed": 1, "taken": "2024:06:01 12:00:00"}),
+        ({"seed": 1}, {"seed": 1, "quality": 90}),
+    ],
+    ids=["no times", "two cameras in one second", "same view a month later", "same view and no times"],
+)
+def test_next_card_at_the_same_mount_loses_nothing(library, make_photo, tmp_path, encodings, first, second):
+    path = tmp_path / "mount/DCIM/IMG_0001.JPG"
+    library.add(make_photo(path, **first).parent)
+    library.add(make_photo(path, **second).parent)
+    assert listed(library) == [("IMG_0001.JPG", False), ("IMG_0001.JPG", True)]
+    library.add(make_photo(path, **first).parent)
+    assert listed(library) == [("IMG_0001.JPG", True), ("IMG_0001.JPG", False)]
+    assert len(encodings) == 2
+
+
+def test_next_card_with_the_same_sizes_and_times_is_noticed(library, make_photo, tmp_path):
+    for seed in (1, 2):
+        path = make_photo(tmp_path / "mount/a.bmp", seed)
+        os.utime(path, (315532800, 315532800))
+        library.add(path.parent)
+    assert listed(library) == [("a.bmp", False), ("a.bmp", True)]
+
+
+def test_half_added_next_card_is_not_taken_for_the_first(library, card, make_photo):
+    library.add(card)
+    for seed in range(3):
+        make_photo(card / f"IMG_{seed}.JPG", seed, quality=90)  # a fixed camera's view, with no time
+    library.add(card / "IMG_0.JPG", card / "IMG_1.JPG")
+    library.add(card)
+    assert len(listed(library)) == 6
+
+
+def test_litter_is_neither_indexed_nor_a_failure(library, make_photo, tmp_path):
+    card = tmp_path / "card"
+    for name in ["a.JPG", ".Trashes/b.jpg", "System Volume Information/c.jpg", "$RECYCLE.BIN/d.jpg", "MVI_1.THM"]:
+        make_photo(card / name, format="JPEG")
+    (card / "._a.JPG").write_bytes(b"\0\5\26\7")
+    os.mkfifo(card / "pipe.jpg")
+    report = library.add(card)
+    assert (listed(library), report.problems, report.not_indexed) == ([("a.JPG", True)], [], {})
+
+
+def test_links_end_and_give_each_file_once(library, make_photo, tmp_path):
+    card = make_photo(tmp_path / "card/a.jpg", 1).parent
+    make_photo(tmp_path / "beside/private.jpg", 2)
+    links = {"self": card, "up": tmp_path, "again.jpg": card / "a.jpg", "x.JPG": tmp_path / "gone"}
+    links |= {"loop.jpg": card / "loop.jpg", "out.jpg": make_photo(tmp_path / "elsewhere/b.jpg", 3)}
+    for name, target in links.items():
+        (card / name).symlink_to(target)
+    report = library.add(card)
+    assert listed(library) == [("a.jpg", True), ("b.jpg", True)]
+    assert [problem.path.name for problem in report.problems] == ["loop.jpg", "x.JPG"]
+
+
+@pytest.mark.parametrize("inside", ["library", "."])
+def test_own_files_are_never_indexed(bundle, make_photo, tmp_path, inside):
+    make_photo(tmp_path / "a.jpg")
+    with Library(tmp_path / inside, bundle) as library:
+        library.add(tmp_path)
+        report = library.add(tmp_path)
+    assert (report.unchanged, report.added, report.problems, report.not_indexed) == (1, 0, [], {})
+
+
+def test_repeated_names_are_separate_entries(library, make_photo, tmp_path):
+    library.add([make_photo(tmp_path / f"card{seed}/DCIM/100/IMG_0001.JPG", seed) for seed in (1, 2)])
+    assert listed(library) == [("IMG_0001.JPG", True)] * 2
+
+
+def test_what_is_not_indexed_is_counted_or_named(library, make_photo, tmp_path):
+    card = make_photo(tmp_path / "card/no suffix", format="JPEG").parent
+    content = make_photo(card / "half.jpg", 1).read_bytes()
+    (card / "half.jpg").write_bytes(content[: len(content) // 2])
+    for name in ["empty.jpg", "clip.MP4", "owl.wav", "bat.WAV", "shot.CR3", "notes.txt"]:
+        (card / name).touch()
+    heard = []
+    report = library.add(card, on_problem=heard.append)
+    assert listed(library) == [("half.jpg", True), ("no suffix", True)]
+    assert report.not_indexed == {"video": 1, "sound": 2, "raw": 1, "other": 1}
+    assert [(problem.path.name, problem.salvaged) for problem in heard] == [("empty.jpg", False), ("half.jpg", True)]
+    assert report.problems == heard
+
+
+def test_missing_path_is_refused_before_a_library_is_made(library, card):
+    with pytest.raises(WildhashError, match="no file or folder"):
+        library.add(card, card / "typo")
+    assert not library.folder.exists()
+
+
+def test_interrupted_add_keeps_its_work_and_shows_it(bundle, card, tmp_path):
+    def interrupt(label, done, total):
+        if total and done == 2:
+            raise KeyboardInterrupt
+
+    with Library(tmp_path / "library", bundle, interrupt) as library, pytest.raises(KeyboardInterrupt):
+        library.add(card)
+    steps = []
+    with Library(tmp_path / "library", bundle, lambda _, done, total: steps.append((done, total))) as library:
+        assert library.add(card).added == 1
+        assert len(listed(library)) == 3
+    assert steps[-2:] == [(2, 3), (3, 3)]
