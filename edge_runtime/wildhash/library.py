@@ -84,7 +84,7 @@ class Library:
                 target = self._bundle_for(begun.pin) if begun and not self._model else self._use(self._named_bundle())
                 reencode_catalog(catalog, target, roots, reporter, without_missing)
             add(catalog, self._bundle_for(catalog.vectors.pin), roots, reporter)
-            Searcher(catalog).derived_index().save()
+            Searcher(catalog).save_index()
         return reporter.report
 
     def search(self, query: str | Query | None = None, k: int = 10, *, like: PathLike | None = None) -> list[Hit]:

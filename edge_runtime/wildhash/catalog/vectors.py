@@ -79,8 +79,16 @@ class Vectors:
         self.codes.write(ids, codes)
 
     def delete(self) -> None:
-        for path in self.index_path.parent.glob(f"*-{self.token}.bin*"):
-            path.unlink()
+        self.delete_index_drafts()
+        for path in (self.embeddings.path, self.codes.path, self.index_path):
+            path.unlink(missing_ok=True)
+
+    def delete_index_drafts(self) -> None:
+        """Clear what a process left when it was killed while saving the index."""
+        import shutil  # slow to import, and a search never gets here
+
+        for draft in self.index_path.parent.glob(f".{self.index_path.name}.*"):
+            shutil.rmtree(draft, ignore_errors=True)
 
     def _quantise(self, embeddings: np.ndarray) -> np.ndarray:
         centred = np.asarray(embeddings, np.float32) - self.pin.centre

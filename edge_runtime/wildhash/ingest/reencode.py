@@ -67,7 +67,7 @@ def reencode(catalog: Catalog, bundle: Bundle, roots: Sequence[str], reporter: R
         raise WildhashError(
             f"{missing} of {total} photos are offline or changed, such as {example}, so the library stays on "
             f"'{old.pin.name}' for now. The work so far is kept. Plug in each card and run `wildhash add --reencode` "
-            "again, naming any folder that has moved; or add --without-missing to switch now."
+            "again, naming any folder that has moved; add edited photos first. Or switch now, with --without-missing."
         )
     staging.switch()
 

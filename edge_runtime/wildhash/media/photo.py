@@ -116,7 +116,7 @@ class PhotoFile:
         image = self._image
         width, height = image.size
         # A small photo is quick to decode anyway, so it keeps enough pixels for a clean resize.
-        wanted = side if width * height > 1_000_000 else 2 * side
+        wanted = side if width * height > 500_000 else 2 * side
         image.draft("RGB", (wanted, wanted))
         held = width * height if image.info.get("progressive") else image.width * image.height
         with _large_decode if held > _LARGE_PIXELS else nullcontext():

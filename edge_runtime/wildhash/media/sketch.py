@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 _SIDE = 16
-_MOST_DIFFERING_BITS = 48
+_MOST_DIFFERING_BITS = 64  # Unrelated photos differ in about 128, and seldom in under 90.
 
 
 def sketch(image: Image.Image) -> bytes:

@@ -7,7 +7,6 @@ import numpy as np
 import xxhash
 
 from wildhash.catalog import Catalog, Extent, Vectors
-from wildhash.errors import WildhashError
 from wildhash.index import HammingIndex, IndexFileError
 
 _TAG = struct.Struct("<QQ")  # removals applied, and a hash of the last codes
@@ -18,11 +17,11 @@ _WORTH_SAVING = 4096  # changes that a reader would rather not replay at every s
 class DerivedIndex:
     """The index over one set of vectors."""
 
-    def __init__(self, catalog: Catalog, vectors: Vectors) -> None:
+    def __init__(self, catalog: Catalog, vectors: Vectors, rebuild: bool = False) -> None:
         self._catalog = catalog
         self.vectors = vectors
         extent = catalog.extent()
-        if opened := self._open(extent):
+        if not rebuild and (opened := self._open(extent)):
             self._index, self._removals = opened
             self._unsaved = 0
         else:
@@ -46,8 +45,9 @@ class DerivedIndex:
 
     def save(self) -> None:
         """Write the file if it is behind. On a full or read-only disk the index just lives in memory."""
+        self.caught_up()
         if self._unsaved:
-            with suppress(OSError, WildhashError):
+            with suppress(OSError):
                 self._index.save(self.vectors.index_path, self._tag(self._index.next_id, self._removals))
                 self._unsaved = 0
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from wildhash.catalog import Catalog, Listing
 from wildhash.errors import WildhashError
-from wildhash.index import rerank, shortlist_size
+from wildhash.index import IndexFileError, rerank, shortlist_size
 from wildhash.search.derived_index import DerivedIndex
 from wildhash.search.query import Query
 
@@ -31,10 +31,25 @@ class Searcher:
 
     def search(self, query: Query, k: int) -> list[Hit]:
         """The k observations most like the query, best first."""
+        try:
+            return self._search(query, k)
+        except IndexFileError:  # A large index file is checked piece by piece, as searches read it.
+            self._derived = DerivedIndex(self._catalog, self._catalog.vectors, rebuild=True)
+            return self._search(query, k)
+
+    def save_index(self) -> None:
+        """Bring the index file up to date, so that the next search starts at once."""
+        self._catalog.vectors.delete_index_drafts()
+        try:
+            self._derived_index().save()
+        except IndexFileError:
+            self._derived = DerivedIndex(self._catalog, self._catalog.vectors, rebuild=True)
+
+    def _search(self, query: Query, k: int) -> list[Hit]:
         if self._derived is None:
-            self.derived_index()  # A rebuild can be long, and inside the transaction it would hold up a writer.
+            self._derived_index()  # A rebuild can be long, and inside the transaction it would hold up a writer.
         with self._catalog.database.transaction():
-            derived = self.derived_index()
+            derived = self._derived_index()
             vectors, index = derived.vectors, derived.caught_up()
             if query.code_id not in (None, vectors.pin.code_id):
                 raise WildhashError("the library moved to another bundle after the query was encoded. Search again.")
@@ -50,7 +65,7 @@ class Searcher:
             for observation, score in zip(found, scores.tolist(), strict=True)
         ]
 
-    def derived_index(self) -> DerivedIndex:
+    def _derived_index(self) -> DerivedIndex:
         """The index over the catalog's current vectors."""
         vectors = self._catalog.vectors
         if self._derived is None or self._derived.vectors is not vectors:
