@@ -4,38 +4,49 @@
 #ifdef __x86_64__
 #include <immintrin.h>
 
-#define TARGET __attribute__((target("avx512f,avx512vpopcntdq,popcnt")))
+#define TARGET __attribute__((target("avx512f,avx512bw,avx512vpopcntdq,popcnt")))
 
-TARGET WH_INLINE __m512i count_differing(const uint32_t *block, const uint32_t *code, const uint32_t *mask,
-                                         bool masked, size_t words) {
+TARGET WH_INLINE __m512i load(const uint32_t *block, size_t word) { return _mm512_loadu_si512(block + word * WH_LANES); }
+TARGET WH_INLINE __m512i spread(uint32_t word) { return _mm512_set1_epi32((int)word); }
+
+TARGET WH_INLINE __m512i measure(const uint32_t *block, const uint32_t *code, const uint32_t *weights, bool weighted,
+                                 size_t words) {
   __m512i sum = _mm512_setzero_si512();
-  WH_UNROLL for (size_t word = 0; word < words; word++) {
-    __m512i bits = _mm512_xor_si512(_mm512_loadu_si512(block + word * WH_LANES), _mm512_set1_epi32((int)code[word]));
-    if (masked) bits = _mm512_and_si512(bits, _mm512_set1_epi32((int)mask[word]));
-    sum = _mm512_add_epi32(sum, _mm512_popcnt_epi32(bits));
+  size_t planes = weighted ? WH_PLANES : 1;
+  WH_UNROLL for (size_t plane = 0; plane < planes; plane++) {
+    sum = _mm512_add_epi32(sum, sum);
+    WH_UNROLL for (size_t word = 0; word < words; word++) {
+      __m512i bits = load(block, word) ^ spread(code[word]);
+      if (weighted) bits &= spread(weights[plane * words + word]);
+      sum = _mm512_add_epi32(sum, _mm512_popcnt_epi32(bits));
+    }
   }
   return sum;
 }
 
+// No branch depends on a distance. The first loop leaves every block's distances in `hits`, and the second packs
+// in place those of the few blocks that hold a hit.
 TARGET WH_INLINE size_t scan_loop(const uint32_t *restrict code, const uint32_t *restrict weights, bool weighted,
                                   size_t words, wh_scan scan, uint32_t *restrict hits) {
-  const __m512i limit = _mm512_set1_epi32((int)scan.limit);
-  const __m512i lane_numbers = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-  size_t found = 0;
+  const __m512i limit = spread(scan.limit);
+  __mmask16 lanes[WH_SCAN_BLOCKS];
   for (size_t i = 0; i < scan.count; i++) {
     const uint32_t *block = wh_fetch(&scan, i, words);
-    __m512i distances = count_differing(block, code, weights, weighted, words);
-    for (size_t plane = 1; plane < (weighted ? WH_PLANES : 1); plane++)
-      distances = _mm512_add_epi32(_mm512_add_epi32(distances, distances),
-                                   count_differing(block, code, weights + plane * words, true, words));
-    __mmask16 lanes = _mm512_cmple_epu32_mask(distances, limit);
-    // A cold scan waits on memory, so it is cheaper to store nothing than to mispredict this branch.
-    if (scan.cold || lanes) {
-      __m512i places = _mm512_or_si512(lane_numbers, _mm512_set1_epi32((int)(i * WH_LANES)));
-      __m512i all = _mm512_or_si512(_mm512_slli_epi32(distances, 16), places);
+    __m512i distances = measure(block, code, weights, weighted, words);
+    _mm512_storeu_si512(hits + i * WH_LANES, distances);
+    lanes[i] = _mm512_cmple_epu32_mask(distances, limit);
+  }
+  const __m512i lane_numbers = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  size_t found = 0;
+  for (size_t first = 0; first < scan.count; first += 32) {
+    __mmask32 scanned = scan.count - first < 32 ? (1u << (scan.count - first)) - 1 : UINT32_MAX;
+    __m512i masks = _mm512_maskz_loadu_epi16(scanned, lanes + first);
+    for (uint32_t blocks = _mm512_test_epi16_mask(masks, masks); blocks; blocks &= blocks - 1) {
+      size_t i = first + (size_t)__builtin_ctz(blocks);
+      __m512i all = _mm512_slli_epi32(load(hits, i), 16) | spread((uint32_t)(i * WH_LANES)) | lane_numbers;
       // Compressing straight to memory is microcoded on Zen 4.
-      _mm512_storeu_si512(hits + found, _mm512_mask_compress_epi32(all, lanes, all));
-      found += (size_t)__builtin_popcount(lanes);
+      _mm512_storeu_si512(hits + found, _mm512_mask_compress_epi32(all, lanes[i], all));
+      found += (size_t)__builtin_popcount(lanes[i]);
     }
   }
   return found;
@@ -57,7 +68,9 @@ TARGET static float dot(const float *query, const int8_t *values, size_t count) 
   return _mm512_reduce_add_ps(sums[0] + sums[1] + sums[2] + sums[3]) + wh_dot_from(i, query, values, count);
 }
 
-static bool runs_here(void) { return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vpopcntdq"); }
+static bool runs_here(void) {
+  return __builtin_cpu_supports("avx512vpopcntdq") && __builtin_cpu_supports("avx512bw");
+}
 
 const wh_kernel wh_avx512 = {"avx512", runs_here, scan_blocks, dot};
 #endif

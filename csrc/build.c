@@ -40,7 +40,8 @@ static void assign_codes(void *context, size_t item) {
   const assignment job = *(assignment *)context;
   const wh_kernel *kernel = wh_current_kernel();
   size_t first = item * CODES_AT_A_TIME, count = wh_min(CODES_AT_A_TIME, job.count - first);
-  uint32_t code[WH_MAX_CODE_SIZE / 4], nearest[CODES_AT_A_TIME], list[WH_SCAN_BLOCKS], hits[WH_SCAN_BLOCKS * WH_LANES];
+  uint32_t code[WH_MAX_CODE_SIZE / 4], nearest[CODES_AT_A_TIME], list[WH_SCAN_BLOCKS];
+  _Alignas(64) uint32_t hits[WH_SCAN_BLOCKS * WH_LANES];
   wh_query query = {code, NULL, wh_words(job.code_size)};
   memset(nearest, 0xFF, sizeof nearest);
   for (size_t done = 0, batch; done < job.centre_blocks; done += batch) {

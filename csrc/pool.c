@@ -68,10 +68,10 @@ static int64_t nanoseconds(void) {
   return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-// The steps of one search follow each other closely, so a thread looks out for a moment before it sleeps.
-static void spin_until(const atomic_uint *counter, bool nonzero) {
-  int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
-  while ((*counter != 0) != nonzero && nanoseconds() < deadline) relax();
+// The steps of one search follow each other closely, so a helper looks out for a moment before it sleeps.
+// It yields as it does so, in case it shares a core with the thread it is waiting for.
+static void linger(void) {
+  for (int64_t deadline = nanoseconds() + SPIN_NANOSECONDS; !pool.invited && nanoseconds() < deadline;) sched_yield();
 }
 
 static void take_items(job *job) {
@@ -93,7 +93,7 @@ static void *help(void *unused) {
     pool.invited = 0;
     if (--pool.working == 0) pthread_cond_signal(&pool.all_left);
     pthread_mutex_unlock(&pool.mutex);
-    spin_until(&pool.invited, true);
+    linger();
   }
   return unused;
 }
@@ -136,7 +136,7 @@ static bool invite(job *job, unsigned helpers) {
 }
 
 static void dismiss(void) {
-  spin_until(&pool.working, false);
+  for (int64_t deadline = nanoseconds() + SPIN_NANOSECONDS; pool.working && nanoseconds() < deadline;) relax();
   wh_lock(&pool.mutex);
   pool.invited = 0;
   while (pool.working) pthread_cond_wait(&pool.all_left, &pool.mutex);

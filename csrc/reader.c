@@ -44,7 +44,7 @@ void wh_flush(wh_reader *reader) {
   // The best guess at what is read next is what follows in memory.
   for (size_t i = count; reader->cold && i < count + WH_LOOKAHEAD; i++)
     reader->queue[i] = (uint32_t)wh_min(reader->queue[i - 1] + 1, reader->segment->blocks - 1);
-  uint32_t hits[WH_SCAN_BLOCKS * WH_LANES];
+  _Alignas(64) uint32_t hits[WH_SCAN_BLOCKS * WH_LANES];
   wh_scan scan = {reader->segment->codes, reader->queue, count, reader->best->limit, reader->cold};
   size_t found = wh_current_kernel()->scan(reader->query, &scan, hits);
   if (found) offer_hits(reader, hits, found);

@@ -14,7 +14,7 @@ enum {
   GROUP_RESULTS = 1 << 17,  // bounds a group's memory when k is large
   TILE_BYTES = 32 << 10,    // a group takes turns over this much of a flat index, while it is in the first cache
   STRETCH_BYTES = 256 << 10,// the least that a thread takes at a time
-  SAMPLE_STRIDE = 32,       // a flat index is sampled at one block in this many
+  SAMPLE_STRIDE = 47,       // a flat index is sampled at one block in this many; odd, to use every cache set
   SEED_SHARE = 128,         // an exact search starts with the nearest clusters that hold one code in this many
   VISIT_SHARE = 16,         // a shortlist visits at least one allowed code in this many,
   VISITS_PER_RESULT = 16,   // and at least this many for each result
@@ -43,7 +43,6 @@ typedef struct {
   wh_best best;
   uint32_t *gaps;   // by cluster
   bool gambled;     // some codes were left out on a guess, which was wrong if fewer than k are found
-  bool limit_tight;
 } probe;
 
 typedef struct {
@@ -51,7 +50,7 @@ typedef struct {
   probe *probes;
   size_t count;
   wh_segment *segment;
-  size_t stretch; // blocks
+  size_t stride, stretch; // in blocks
 } sweep;
 
 static size_t block_size(const wildhash_index *index) { return index->words * WH_LANES * 4; }
@@ -59,22 +58,6 @@ static size_t block_size(const wildhash_index *index) { return index->words * WH
 static void start_reading(wh_reader *reader, wh_segment *segment, probe *probe, bool cold, bool limit_tight) {
   size_t batch = limit_tight ? WH_SCAN_BLOCKS : probe->best.k / 8 + 2;
   wh_reader_start(reader, segment, &probe->query, &probe->best, cold, batch);
-}
-
-// Most of the cost of a large k is in results that are later beaten. So a sample guesses the final limit,
-// with a margin of four standard deviations.
-static void guess_limit(request *request, probe *probe) {
-  size_t k = request->k, expected = k / SAMPLE_STRIDE, deviation = 0;
-  if (expected < 4 || request->stored.blocks * WH_LANES < 8 * k) return;
-  while (deviation * deviation < expected) deviation++;
-  wh_best_reset(&probe->best, expected + 4 * deviation, request->farthest);
-  wh_reader reader;
-  start_reading(&reader, &request->stored, probe, true, false);
-  for (size_t block = 0; block < request->stored.blocks; block += SAMPLE_STRIDE) wh_read(&reader, block, block + 1);
-  wh_flush(&reader);
-  uint32_t limit = probe->best.limit;
-  wh_best_reset(&probe->best, k, limit);
-  probe->gambled = probe->limit_tight = limit < request->farthest;
 }
 
 static void measure_gaps(const wildhash_index *index, probe *probe) {
@@ -122,7 +105,6 @@ static void read_nearest_clusters(request *request, probe *probe, bool may_gambl
     probe->gaps[order[rank]] = SKIP;
   }
   wh_flush(&reader);
-  probe->limit_tight = true;
   if (!request->weights) return;
 
   // The radii say nothing of weighted distances, so a shortlist reads a cluster whole or not at all.
@@ -165,38 +147,54 @@ static void sweep_stretch(void *context, size_t item) {
   const wildhash_index *index = sweep->request->index;
   bool clustered = sweep->segment->file && index->header.clusters, alone = sweep->count == 1;
   size_t start = item * sweep->stretch, stop = wh_min(start + sweep->stretch, sweep->segment->blocks);
-  size_t tile = alone || clustered ? sweep->stretch : wh_parts(TILE_BYTES, block_size(index));
+  size_t tile = alone || clustered ? sweep->stretch : wh_parts(TILE_BYTES, block_size(index)) * sweep->stride;
   for (size_t first = start; first < stop; first += tile) {
     size_t end = wh_min(first + tile, stop), cluster = clustered ? cluster_holding(index, first) : 0;
     for (probe *probe = sweep->probes; probe < sweep->probes + sweep->count; probe++) {
       wh_reader reader;
-      bool limit_tight = probe->limit_tight || (first > 0 && probe->best.limit < sweep->request->farthest);
-      start_reading(&reader, sweep->segment, probe, probe == sweep->probes, limit_tight);
+      start_reading(&reader, sweep->segment, probe, probe == sweep->probes, probe->best.limit < sweep->request->farthest);
       if (clustered) read_within_bound(&reader, index, probe->gaps, cluster, first, end);
-      else wh_read(&reader, first, end);
+      else if (sweep->stride == 1) wh_read(&reader, first, end);
+      else for (size_t block = first; block < end; block += sweep->stride) wh_read(&reader, block, block + 1);
       wh_flush(&reader);
     }
   }
 }
 
-static void sweep_segment(request *request, probe *probes, size_t count, wh_segment *segment) {
-  size_t size = block_size(request->index), stretch = wh_parts(STRETCH_BYTES, size);
-  unsigned threads = wh_threads_for((uint64_t)segment->blocks * size, request->sweep_threads);
+// Reads one block in every `stride`.
+static void sweep_segment(request *request, probe *probes, size_t count, wh_segment *segment, size_t stride) {
+  size_t size = block_size(request->index), stretch = wh_parts(STRETCH_BYTES, size) * stride;
+  unsigned threads = wh_threads_for((uint64_t)segment->blocks * size / stride, request->sweep_threads);
   // Long stretches keep the prefetchers going. Several for each thread even out the load.
   if (count == 1) stretch = threads == 1 ? segment->blocks + 1 : wh_max(stretch, segment->blocks / (16 * threads));
-  sweep sweep = {request, probes, count, segment, stretch};
+  sweep sweep = {request, probes, count, segment, stride, stretch};
   wh_parallel(threads, wh_parts(segment->blocks, stretch), sweep_stretch, &sweep);
 }
 
-static void find_best(request *request, probe *probes, size_t count, bool may_gamble, uint32_t *scratch) {
-  for (probe *probe = probes; probe < probes + count; probe++) {
-    probe->gambled = probe->limit_tight = false;
-    wh_best_reset(&probe->best, request->k, request->farthest);
-    if (request->index->header.clusters) read_nearest_clusters(request, probe, may_gamble, scratch);
-    else if (may_gamble) guess_limit(request, probe);
+// Most of the cost of a large k is in results that are later beaten. So a sample guesses each final limit,
+// with a margin of three standard deviations.
+static void guess_limits(request *request, probe *probes, size_t count) {
+  size_t k = request->k, expected = k / SAMPLE_STRIDE + 1, deviation = 0;
+  if (expected < 4 || request->stored.blocks * WH_LANES < 8 * k) return;
+  while (deviation * deviation < expected) deviation++;
+  for (size_t i = 0; i < count; i++) wh_best_reset(&probes[i].best, expected + 3 * deviation, request->farthest);
+  sweep_segment(request, probes, count, &request->stored, SAMPLE_STRIDE);
+  for (size_t i = 0; i < count; i++) {
+    probes[i].gambled = probes[i].best.limit < request->farthest;
+    wh_best_reset(&probes[i].best, k, probes[i].best.limit);
   }
-  sweep_segment(request, probes, count, &request->stored);
-  sweep_segment(request, probes, count, &request->added);
+}
+
+static void find_best(request *request, probe *probes, size_t count, bool may_gamble, uint32_t *scratch) {
+  bool clustered = request->index->header.clusters;
+  for (probe *probe = probes; probe < probes + count; probe++) {
+    probe->gambled = false;
+    wh_best_reset(&probe->best, request->k, request->farthest);
+    if (clustered) read_nearest_clusters(request, probe, may_gamble, scratch);
+  }
+  if (!clustered && may_gamble) guess_limits(request, probes, count);
+  sweep_segment(request, probes, count, &request->stored, 1);
+  sweep_segment(request, probes, count, &request->added, 1);
   for (probe *probe = probes; probe < probes + count; probe++) {
     wh_best_sort(&probe->best);
     if (probe->gambled && probe->best.count < request->k) find_best(request, probe, 1, false, scratch);
