@@ -1,0 +1,1 @@
+"""Adapters -> bundles: merge, convert to ONNX or TFLite, quantise, and check the result against torch."""

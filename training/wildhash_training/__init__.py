@@ -1,0 +1,1 @@
+"""Recipes -> adapters, and measuring how well a model finds things."""

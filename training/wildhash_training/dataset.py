@@ -1,0 +1,163 @@
+"""Labelled photos: from a manifest, a folder per species, or iNaturalist competition JSON."""
+
+import json
+import os
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wildhash.errors import WildhashError
+from wildhash.media.photo import PhotoFile, UnreadablePhoto
+from wildhash.tables import column_key, read_table
+
+RANKS = ("kingdom", "phylum", "class", "order", "family", "genus")
+TEXT_TYPES = ("common", "scientific", "lineage", "scientific+common", "lineage+common")
+SPLITS = {
+    "": "", "train": "train", "training": "train", "val": "validation", "validation": "validation",
+    "test": "test", "unseen": "unseen",
+}  # fmt: skip
+_PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".avif", ".bmp"}
+_MOST_FAULTS_SHOWN = 10
+
+
+class Species(NamedTuple):
+    """A class of photos. Either name may be empty."""
+
+    scientific: str
+    common: str
+    lineage: tuple[str, ...] = ()  # kingdom to genus
+    supercategory: str = ""
+
+    @property
+    def key(self) -> str:
+        return (self.scientific or self.common).casefold()
+
+    def texts(self) -> dict[str, str]:
+        """The species in each of BioCLIP's five text types that its names allow."""
+        ancestors = [rank for rank in self.lineage if rank != self.scientific.partition(" ")[0]]
+        lineage = " ".join([*ancestors, self.scientific]) if ancestors and self.scientific else ""
+        paired = [name and self.common and f"{name} with common name {self.common}" for name in (self.scientific, lineage)]
+        texts = zip(TEXT_TYPES, (self.common, self.scientific, lineage, *paired), strict=True)
+        return {kind: text for kind, text in texts if text}
+
+    @classmethod
+    def from_json(cls, fields: Sequence[Any]) -> "Species":
+        return cls(fields[0], fields[1], tuple(fields[2]), fields[3])
+
+
+class Example(NamedTuple):
+    path: Path
+    species: Species | None  # None for a photo with no label, such as an empty frame
+    split: str  # empty where the source doesn't say
+    origin: str  # where the source lists it, for messages
+
+
+def read_examples(source: Path) -> list[Example]:
+    """Every photo that the source lists. Photos of one species share the names from its first row."""
+    if source.is_dir():
+        examples = list(_from_folders(source))
+    else:
+        examples = list(_from_competition(source) if source.suffix.lower() == ".json" else _from_manifest(source))
+    if not examples:
+        raise WildhashError(f"{source} lists no photos.")
+    first: dict[str, Species] = {}
+    return [
+        example._replace(species=first.setdefault(example.species.key, example.species)) if example.species else example
+        for example in examples
+    ]
+
+
+def training_examples(source: Path, labelled: bool = True) -> list[Example]:
+    """The rows that may be trained on, each checked now so that a long run can't trip on one later."""
+    examples = [example for example in read_examples(source) if example.split in ("", "train")]
+    if not examples:
+        raise WildhashError(f"{source} has no row whose split is 'train' or empty.")
+    check_examples(examples, labelled)
+    return examples
+
+
+def check_examples(examples: Sequence[Example], labelled: bool) -> None:
+    faults = [f"{example.origin}: {fault}" for example in examples if (fault := _fault(example, labelled))]
+    if more := faults[_MOST_FAULTS_SHOWN:]:
+        faults[_MOST_FAULTS_SHOWN:] = [f"and {len(more)} more"]
+    if faults:
+        raise WildhashError("\n".join(faults))
+
+
+def hold_out(examples: Sequence[Example], photos: float, species: float) -> list[Example]:
+    """The examples, marked "train", "test" (a share of each species' photos) or "unseen" (a share of the species).
+
+    The draw doesn't depend on a run's seed, so that all runs on one source are compared on the same photos.
+    """
+    rng = random.Random(0)
+    members = defaultdict(list)
+    for at, example in enumerate(examples):
+        members[example.species].append(at)
+    unseen = set(rng.sample(list(members), round(species * len(members))))
+    splits = dict.fromkeys(range(len(examples)), "train")
+    for kind, places in members.items():
+        held = places if kind in unseen else rng.sample(places, min(round(photos * len(places)), len(places) - 1))
+        splits |= dict.fromkeys(held, "unseen" if kind in unseen else "test")
+    return [example._replace(split=splits[at]) for at, example in enumerate(examples)]
+
+
+def _fault(example: Example, labelled: bool) -> str | None:
+    if labelled and example.species is None:
+        return f"{example.path.name} has no species name"
+    try:
+        with example.path.open("rb") as file:
+            PhotoFile(file)
+    except (OSError, UnreadablePhoto) as error:
+        return f"cannot read {example.path}: {getattr(error, 'strerror', None) or error}"
+    return None
+
+
+def _species(fields: Mapping[str, str], scientific: str, common: str) -> Species | None:
+    scientific, common = (" ".join(name.split()) for name in (scientific, common))
+    lineage = tuple(fields[rank] for rank in RANKS if fields.get(rank))
+    animal = fields.get("kingdom", "").casefold() in ("", "animalia")
+    group = fields.get("supercategory") or fields.get("class" if animal else "kingdom", "")
+    return Species(scientific, common, lineage, group) if scientific or common else None
+
+
+def _from_manifest(manifest: Path) -> Iterator[Example]:
+    for line, row in read_table(manifest, ["path"], ["scientific_name", "common_name", "name"]):
+        origin = f"{manifest}, line {line}"
+        split = SPLITS.get(column_key(row.get("split", "")))
+        if split is None:
+            raise WildhashError(f"{origin}: the split '{row['split']}' is none of train, validation, test or unseen.")
+        if not row["path"]:
+            raise WildhashError(f"{origin}: the path is empty.")
+        species = _species(row, row.get("scientificname", ""), row.get("commonname") or row.get("name", ""))
+        yield Example(manifest.parent / row["path"].replace("\\", "/"), species, split, origin)
+
+
+def _from_folders(root: Path) -> Iterator[Example]:
+    """A folder's name is its species' name. Photos directly in the root have no label."""
+    for folder, children, names in os.walk(root):
+        children[:] = sorted(child for child in children if not child.startswith("."))
+        parts = Path(folder).relative_to(root).parts
+        species = _species({}, "", parts[0].replace("_", " ")) if parts else None
+        for name in sorted(names):
+            if not name.startswith(".") and Path(name).suffix.lower() in _PHOTO_SUFFIXES:
+                yield Example(Path(folder, name), species, "", folder)
+
+
+def _from_competition(path: Path) -> Iterator[Example]:
+    try:
+        document = json.loads(path.read_bytes())
+        categories = {
+            category["id"]: _species(category, category["name"], category.get("common_name") or "")
+            for category in document["categories"]
+        }
+        labels = {note["image_id"]: categories.get(note["category_id"]) for note in document["annotations"]}
+        for image in document["images"]:
+            yield Example(path.parent / image["file_name"], labels.get(image["id"]), "", f"{path}, image {image['id']}")
+    except OSError as error:
+        raise WildhashError(f"cannot read {path}: {error.strerror}") from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise WildhashError(
+            f"{path} is not iNaturalist competition JSON with images, annotations and categories ({error!r})."
+        ) from error

@@ -1,0 +1,182 @@
+"""The training loop: schedule, checkpoints, and the watch for collapse. accelerate places it on the hardware."""
+
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs, PartialState
+
+from wildhash.errors import WildhashError
+from wildhash_training.curves import write_curves
+from wildhash_training.features import fast_precision
+from wildhash_training.material import Material
+from wildhash_training.metrics import bit_balance
+from wildhash_training.model import SETTINGS, HashModel, refined
+from wildhash_training.objective import Objective
+from wildhash_training.preparation import prepare, start_heads
+from wildhash_training.progress import console, track
+from wildhash_training.recipe import Recipe, Schedule
+from wildhash_training.validation import validate
+
+CHECKPOINT = "checkpoint.pt"
+_COLLAPSED_EPOCHS = 3
+_SECONDS_BETWEEN_CHECKPOINTS = 10
+
+
+def train(recipe: Recipe, out: Path) -> HashModel:
+    """Follow the recipe, and write the adapter to `out`. A run that was cut short goes on from its checkpoint."""
+    if (out / SETTINGS).exists() and not (out / CHECKPOINT).exists():
+        raise WildhashError(f"{out} already holds a finished adapter. Choose another --out, or delete it first.")
+    precision: str = recipe.schedule.precision
+    if precision == "auto":
+        precision = fast_precision(PartialState(cpu=not torch.cuda.is_available()).device)
+    accelerator = Accelerator(
+        mixed_precision=precision,
+        cpu=not torch.cuda.is_available(),
+        # Frozen encoders, and terms with no weight, leave some parameters out of a step.
+        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)],
+    )
+    torch.manual_seed(recipe.seed)
+    model, material, lora = prepare(recipe, accelerator.device, precision)
+    out.mkdir(parents=True, exist_ok=True)
+    history = Run(recipe, out, accelerator, model, material, lora).finish() if recipe.schedule.epochs else []
+    if accelerator.is_main_process:
+        model.centre = material.photos.latest[material.train_rows].mean(0)
+        if history:
+            model.species = [material.species[place] for place in material.learned.tolist()]
+            model.prototypes = material.species_means()
+            write_curves(history, out)
+        (out / "recipe.json").write_text(recipe.model_dump_json(indent=2) + "\n", "utf-8")
+        model.save(out)
+        (out / CHECKPOINT).unlink(missing_ok=True)
+    accelerator.wait_for_everyone()
+    return model
+
+
+def curriculum(schedule: Schedule, epoch: float) -> float:
+    """How far the terms besides alignment have been brought in, from 0 to 1."""
+    since = epoch - schedule.alignment_only_epochs
+    return 0.0 if since < 0 else min(1.0, since / schedule.ramp_epochs) if schedule.ramp_epochs else 1.0
+
+
+def rate_factor(epoch: float, warm_up: float, epochs: int) -> float:
+    """A linear warm-up, within a cosine that ends at `epochs`."""
+    return min(1.0, epoch / warm_up if warm_up else 1.0) * (1 + math.cos(math.pi * min(1.0, epoch / epochs))) / 2
+
+
+class Run:
+    def __init__(
+        self, recipe: Recipe, out: Path, accelerator: Accelerator, model: HashModel, material: Material,
+        lora: list[torch.nn.Parameter],
+    ) -> None:  # fmt: skip
+        self._recipe, self._schedule, self._out = recipe, recipe.schedule, out
+        self._accelerator, self._model, self._material = accelerator, model, material
+        self._tuning_epochs = self._schedule.tuning_epochs if lora else 0
+        self._objective = Objective(model, material, recipe, lora).to(accelerator.device)
+        heads = [weight for name, weight in self._objective.named_parameters() if not name.startswith("lora.")]
+        optimiser = torch.optim.AdamW(
+            [{"params": heads}, {"params": lora}], weight_decay=self._schedule.weight_decay, fused=True
+        )
+        self._parallel, self._optimiser = accelerator.prepare(self._objective, optimiser)
+        self._history: list[dict[str, float]] = []
+        self._saved_at = time.monotonic()
+
+    def finish(self) -> list[dict[str, float]]:
+        """Train the remaining epochs, leave the result in the model, and return a record of each epoch."""
+        self._resume()
+        for epoch in range(len(self._history), self._schedule.epochs):
+            record = self._train_epoch(epoch)
+            if epoch + 1 == self._tuning_epochs:
+                for bank in self._material.banks:
+                    bank.refresh()
+            self._objective.fold(self._model)
+            if epoch + 1 == self._schedule.epochs and not self._recipe.loss.trains_codes:
+                self._material.general_texts.latest = refined(self._model.refiner, self._material.general_texts.latest)
+                start_heads(self._model, self._material)
+            self._history.append(record | self._measure(epoch))
+            console.print(", ".join(f"{name} {value:.4g}" for name, value in self._history[-1].items()), soft_wrap=True)
+            self._stop_if_collapsed()
+            self._checkpoint()
+        return self._history
+
+    def _train_epoch(self, epoch: int) -> dict[str, float]:
+        schedule, accelerator, tuning = self._schedule, self._accelerator, epoch < self._tuning_epochs
+        rows, processes = self._material.train_rows, accelerator.num_processes
+        torch.manual_seed(hash((self._recipe.seed, epoch)))
+        size = min(schedule.encoder_batch or schedule.batch, schedule.batch) if tuning else schedule.batch
+        steps = rows[torch.randperm(len(rows))].tensor_split(math.ceil(len(rows) / (size * processes)))
+        torch.manual_seed(hash((self._recipe.seed, epoch, accelerator.process_index)))
+        self._parallel.train()
+        totals: dict[str, float] = {}
+        for step, shared in track(list(enumerate(steps)), f"Epoch {epoch + 1} of {schedule.epochs}"):
+            now = epoch + (step + 0.5) / len(steps)
+            heads, lora = self._optimiser.param_groups
+            heads["lr"] = schedule.learning_rate * rate_factor(now, schedule.warm_up_epochs, schedule.epochs)
+            if tuning:
+                warm_up = min(schedule.warm_up_epochs, self._tuning_epochs / 10)
+                lora["lr"] = self._recipe.lora.learning_rate * rate_factor(now, warm_up, self._tuning_epochs)
+            mine = shared[accelerator.process_index % len(shared) :: processes]
+            terms = self._parallel(mine, tuning, curriculum(schedule, now))
+            loss = torch.stack(list(terms.values())).sum()
+            accelerator.backward(loss)
+            if not accelerator.reduce(loss.detach()).isfinite():
+                raise WildhashError(f"training diverged in epoch {epoch + 1}. Lower the learning rates in the recipe.")
+            accelerator.clip_grad_norm_(self._objective.parameters(), 5.0)
+            self._optimiser.step()
+            self._optimiser.zero_grad()
+            for name, term in terms.items():
+                totals[name] = totals.get(name, 0) + term.item() / len(steps)
+        return {"epoch": epoch + 1, "loss": sum(totals.values()), **totals}
+
+    @torch.no_grad()
+    def _measure(self, epoch: int) -> dict[str, float]:
+        material = self._material
+        logits = self._model.photo_head.to(self._accelerator.device)(material.photos.latest[material.train_rows[::4]])
+        spread = torch.tensor(bit_balance(logits.cpu().numpy())["independent_bits"], device=logits.device)
+        record = {"independent_bits": self._accelerator.reduce(spread, "mean").item()}
+        # Held-out photos aren't in the batches, so their embeddings are up to date only once the encoders are frozen.
+        due = (epoch + 1) % 10 == 0 or epoch + 1 in (self._tuning_epochs, self._schedule.epochs)
+        return record | validate(self._model, material) if due and epoch + 1 >= self._tuning_epochs else record
+
+    def _stop_if_collapsed(self) -> None:
+        floor = min(2.0, (len(self._material.learned) - 1) / 2)
+        recent = self._history[self._schedule.alignment_only_epochs :][-_COLLAPSED_EPOCHS:] or self._history[-1:]
+        settled = len(recent) == _COLLAPSED_EPOCHS or len(self._history) == self._schedule.epochs
+        if settled and all(record["independent_bits"] < floor for record in recent):
+            raise WildhashError(
+                f"training collapsed by epoch {len(self._history)}: nearly every photo has the same code. "
+                "Raise `loss.coding_rate`, shorten `schedule.alignment_only_epochs`, or set `heads.batch_norm`."
+            )
+
+    def _checkpoint(self) -> None:
+        """After each epoch of tuning. Epochs with frozen encoders can take less time than a checkpoint does."""
+        due = len(self._history) <= max(1, self._tuning_epochs)
+        if self._accelerator.is_main_process and (due or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS):
+            state = {
+                "recipe": self._recipe.model_dump_json(),
+                "history": self._history,
+                "objective": self._objective.state_dict(),
+                "optimiser": self._optimiser.state_dict(),
+                "banks": [bank.latest for bank in self._material.banks],
+            }
+            torch.save(state, self._out / f"{CHECKPOINT}.partial")
+            (self._out / f"{CHECKPOINT}.partial").replace(self._out / CHECKPOINT)
+            write_curves(self._history, self._out, plot=False)
+            self._saved_at = time.monotonic()
+
+    def _resume(self) -> None:
+        if not (self._out / CHECKPOINT).exists():
+            return
+        state: dict[str, Any] = torch.load(self._out / CHECKPOINT, map_location=self._accelerator.device)
+        sizes = [len(latest) for latest in state["banks"]]
+        if state["recipe"] != self._recipe.model_dump_json() or sizes != list(map(len, self._material.banks)):
+            raise WildhashError(f"{self._out} holds an unfinished run of another recipe or data. Choose another --out.")
+        self._history = state["history"]
+        self._objective.load_state_dict(state["objective"])
+        self._optimiser.load_state_dict(state["optimiser"])
+        for bank, latest in zip(self._material.banks, state["banks"], strict=True):
+            bank.latest = latest
+        self._objective.fold(self._model)
+        console.print(f"Resuming after epoch {len(self._history)}.")

@@ -1,0 +1,93 @@
+"""Everything that a run learns from, and the batches drawn from it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from wildhash_training.bank import Bank
+from wildhash_training.dataset import Species
+
+
+class Batch(NamedTuple):
+    """Tower embeddings. The `original` ones are what the model gave before this run."""
+
+    photos: Tensor
+    names: Tensor  # one text for each of a set of species
+    own: Tensor  # each photo's row in `names`
+    anchor_photos: Tensor  # the labelled photos again, then general ones
+    original_photos: Tensor
+    anchor_texts: Tensor
+    original_texts: Tensor
+
+
+@dataclass
+class Material:
+    species: list[Species]
+    labels: Tensor  # each photo's place in `species`
+    splits: list[str]  # each photo's: "train", or held out as "test" or "unseen"
+    photos: Bank
+    names: Bank
+    name_rows: Tensor  # [species, text types]: rows of `names`, repeating where a species lacks a type
+    bare_name_rows: Tensor  # [species, 2]: the rows of its common and its scientific name
+    general_photos: Bank
+    general_texts: Bank
+    rehearsed: Tensor  # the species that an earlier adapter learned, and that have no photos here
+    prototypes: Tensor  # their mean embeddings
+
+    def __post_init__(self) -> None:
+        self.train_rows = torch.tensor([row for row, split in enumerate(self.splits) if split == "train"])
+        self.learned = torch.cat([self.labels[self.train_rows].unique(), self.rehearsed])
+
+    @property
+    def banks(self) -> list[Bank]:
+        return [self.photos, self.names, self.general_photos, self.general_texts]
+
+    def batch(self, rows: Tensor, size: int, tuning: bool) -> Batch:
+        """`rows` of the photos, and others to make up `size`. While `tuning`, the first go through the encoders."""
+        fresh = len(rows) if tuning else 0
+        rows = _topped_up(rows, self.train_rows, size)
+        photos, labels = self.photos.draw(rows, fresh), self.labels[rows]
+        general_rows, text_rows = self.general_photos.sample(size // 4), self.general_texts.sample(size)
+        anchor_photos = torch.cat([photos, self.general_photos.draw(general_rows, -(-fresh // 8))])
+        original_photos = torch.cat([self.photos.original[rows], self.general_photos.original[general_rows]])
+        if len(self.rehearsed):
+            photos, labels = self._with_rehearsal(photos, labels, size)
+
+        with_fresh_photo = labels[:fresh].unique()
+        present = torch.cat([with_fresh_photo, labels.unique()[~torch.isin(labels.unique(), with_fresh_photo)]])
+        species = _topped_up(present, self.learned, size)
+        names = self.name_rows[species, torch.randint(self.name_rows.shape[1], species.shape)]
+        return Batch(
+            photos,
+            self.names.draw(names, len(with_fresh_photo)),
+            (labels[:, None] == species).int().argmax(1).to(photos.device),
+            anchor_photos,
+            original_photos,
+            self.general_texts.draw(text_rows, fresh),
+            self.general_texts.original[text_rows],
+        )
+
+    def species_means(self) -> Tensor:
+        """The mean embedding of each of the `learned` species."""
+        photos = self.photos.latest[self.train_rows]
+        _, places, counts = self.labels[self.train_rows].to(photos.device).unique(return_inverse=True, return_counts=True)
+        sums = photos.new_zeros(len(counts), photos.shape[1]).index_add(0, places, photos)
+        return torch.cat([sums / counts[:, None], self.prototypes])
+
+    def _with_rehearsal(self, photos: Tensor, labels: Tensor, size: int) -> tuple[Tensor, Tensor]:
+        """Stand-ins for the old species' photos: each one's mean, varied as the new photos vary within a species."""
+        chosen = torch.randperm(len(self.rehearsed))[:size]
+        same = (labels[:, None] == labels).to(photos)
+        variations = (photos - same @ photos / same.sum(1, keepdim=True)).detach()
+        stand_ins = self.prototypes[chosen] + variations[torch.randint(len(photos), chosen.shape)]
+        return torch.cat([photos, functional.normalize(stand_ins, dim=-1)]), torch.cat([labels, self.rehearsed[chosen]])
+
+
+def _topped_up(chosen: Tensor, pool: Tensor, size: int) -> Tensor:
+    if len(chosen) >= size:
+        return chosen
+    others = pool[~torch.isin(pool, chosen)]
+    return torch.cat([chosen, others[torch.randperm(len(others))[: size - len(chosen)]]])
