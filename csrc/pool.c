@@ -104,7 +104,9 @@ static void forget_helpers(void) {
   pthread_cond_init(&pool.invitation, NULL);
   pthread_cond_init(&pool.all_left, NULL);
   pool.job = NULL;
-  pool.helpers = pool.invited = pool.working = 0;
+  pool.helpers = 0;
+  pool.invited = 0;
+  pool.working = 0;
 }
 
 static void watch_for_forks(void) { pthread_atfork(NULL, NULL, forget_helpers); }

@@ -38,7 +38,9 @@ def codes(name: str, value: Any, size: int | None = None) -> np.ndarray:
 def bitmap(value: Any) -> np.ndarray:
     """A filter as contiguous bytes."""
     if not is_bytes(value, 1):
-        raise refuse("allowed", "a packed uint8 bitmap", value, 'Pack a mask with np.packbits(mask, bitorder="little").')
+        raise refuse(
+            "allowed", "a packed uint8 bitmap", value, 'Pack a mask with np.packbits(mask, bitorder="little").'
+        )
     return np.ascontiguousarray(value)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from wildhash.index import clusters
 from wildhash.index._scan import ffi, lib
+from wildhash.index.checks import ArgumentError
 from wildhash.index.native import LANES, aligned_zeros, check, load, pointer, store
 
 EMPTY_SLOT = 0xFFFF_FFFF
@@ -48,7 +49,7 @@ class IndexFile:
         """Maps a file."""
         handle, name = ffi.new("wildhash_index **"), os.fsdecode(path)
         if "\0" in name:
-            check(lib.WILDHASH_BAD_ARGUMENT)
+            raise ArgumentError(f"the path {name!r} holds a null character.")
         check(lib.wildhash_open(os.fsencode(path), handle), name)
         return cls(handle[0], name)
 
@@ -92,9 +93,13 @@ class IndexFile:
         """The whole file, valid while this object lives."""
         return np.frombuffer(ffi.buffer(lib.wh_bytes_of(self.handle), self.size), np.uint8)
 
+    def verify(self) -> None:
+        """Tests the checksums that no search has tested yet."""
+        check(lib.wildhash_verify(self.handle), self.path)
+
     def slot_ids(self) -> np.ndarray:
         """The id in each slot. Those of empty slots are not below `next_id`."""
-        check(lib.wildhash_verify(self.handle), self.path)
+        self.verify()
         if not self._header.has_ids:
             return np.arange(self._header.blocks * LANES, dtype=np.uint32)
         layout = lib.wh_layout_of(self._header)

@@ -12,7 +12,7 @@ from wildhash.index import checks
 from wildhash.index._scan import ffi, lib
 from wildhash.index.checks import ArgumentError
 from wildhash.index.file import TAG_SIZE, IndexFile
-from wildhash.index.native import check, pointer
+from wildhash.index.native import aligned_zeros, check, pointer
 from wildhash.index.snapshot import Snapshot
 
 
@@ -53,6 +53,19 @@ class HammingIndex:
             except OSError as error:
                 raise SaveError(f"cannot save the index {os.fsdecode(path)!r}: {error.strerror}.") from error
             self._tag = tag
+
+    def verify(self) -> None:
+        """Checks all of an opened file now, and raises `IndexFileError` if it is damaged."""
+        self._snapshot.file.verify()
+
+    def __getstate__(self) -> tuple[bytes, bytes]:
+        file = self._snapshot.merged().file
+        return file.view().tobytes(), self._tag
+
+    def __setstate__(self, state: tuple[bytes, bytes]) -> None:
+        memory = aligned_zeros(len(state[0]))
+        memory[:] = np.frombuffer(state[0], np.uint8)
+        self._start(Snapshot.of_file(IndexFile.from_memory(memory)), state[1])
 
     def __len__(self) -> int:
         return self._snapshot.count
