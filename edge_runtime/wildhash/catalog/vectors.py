@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,30 @@ import numpy as np
 from wildhash.catalog.records import Pin
 from wildhash.errors import WildhashError
 
-# An embedding's row is its int8 values, a float32 scale, and four zero bytes that keep rows 8-byte aligned.
+# An embedding's row is its int8 values, a float32 scale, and the CRC-32 of both.
 _TAIL_BYTES = 8
+
+
+def quantise(embeddings: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Float embeddings as the uint8 rows that a library stores and `wildhash.index.rerank` scores."""
+    centred = np.asarray(embeddings, np.float32) - centre
+    # Rounding the step to half precision makes a restored row quantise to the same bytes, so copies tie exactly.
+    peaks = np.abs(centred).max(axis=1, keepdims=True).astype(np.float16)
+    scales = (np.maximum(peaks.astype(np.float32), 1e-4) / 127).astype("<f4")
+    rows = np.zeros((len(centred), centred.shape[1] + _TAIL_BYTES), np.uint8)
+    rows[:, :-_TAIL_BYTES] = np.rint(centred / scales).astype(np.int8).view(np.uint8)
+    rows[:, -_TAIL_BYTES:-4] = scales.view(np.uint8)
+    rows[:, -4:] = _checksums(rows)
+    return rows
+
+
+def are_whole(rows: np.ndarray) -> np.ndarray:
+    """For each stored row, whether it passes its checksum."""
+    return (rows[:, -4:] == _checksums(rows)).all(axis=1)
+
+
+def _checksums(rows: np.ndarray) -> np.ndarray:
+    return np.fromiter(map(zlib.crc32, rows[:, :-4]), "<u4", len(rows)).view(np.uint8).reshape(-1, 4)
 
 
 class RowFile:
@@ -67,7 +90,7 @@ class Vectors:
 
     def rounded(self, embeddings: np.ndarray) -> np.ndarray:
         """What `embeddings` become once stored. Storing those again changes nothing."""
-        return self._restore(self._quantise(embeddings))
+        return self._restore(quantise(embeddings, self.pin.centre))
 
     def read(self, ids: np.ndarray) -> np.ndarray:
         """The stored embeddings at `ids`, as float32."""
@@ -75,7 +98,7 @@ class Vectors:
 
     def write(self, ids: np.ndarray, embeddings: np.ndarray, codes: np.ndarray) -> None:
         """Store float embeddings and packed codes at `ids`, durably."""
-        self.embeddings.write(ids, self._quantise(embeddings))
+        self.embeddings.write(ids, quantise(embeddings, self.pin.centre))
         self.codes.write(ids, codes)
 
     def delete(self) -> None:
@@ -89,16 +112,6 @@ class Vectors:
 
         for draft in self.index_path.parent.glob(f".{self.index_path.name}.*"):
             shutil.rmtree(draft, ignore_errors=True)
-
-    def _quantise(self, embeddings: np.ndarray) -> np.ndarray:
-        centred = np.asarray(embeddings, np.float32) - self.pin.centre
-        # Rounding the step to half precision makes a restored row quantise to the same bytes, so copies tie exactly.
-        peaks = np.abs(centred).max(axis=1, keepdims=True).astype(np.float16)
-        scales = (np.maximum(peaks.astype(np.float32), 1e-4) / 127).astype("<f4")
-        rows = np.zeros((len(centred), centred.shape[1] + _TAIL_BYTES), np.uint8)
-        rows[:, :-_TAIL_BYTES] = np.rint(centred / scales).astype(np.int8).view(np.uint8)
-        rows[:, -_TAIL_BYTES:-4] = scales.view(np.uint8)
-        return rows
 
     def _restore(self, rows: np.ndarray) -> np.ndarray:
         scales = np.ascontiguousarray(rows[:, -_TAIL_BYTES:-4]).view("<f4")
