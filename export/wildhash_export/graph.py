@@ -15,7 +15,7 @@ TOWERS = ("photo", "text")
 
 
 class Graph(nn.Module):
-    """One input -> (embedding, logits). Submodules keep the names that they have in the model, and so in its adapter.
+    """One input -> its embedding and logits. Submodules keep the names that they have in the model and its adapter.
 
     It is a copy that shares the model's weights, so its layers can be replaced freely.
     """
@@ -29,11 +29,11 @@ class Graph(nn.Module):
             self.add_module(part, copy.deepcopy(getattr(model, part), shared))
         self.eval()
 
-    def forward(self, input: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, input: Tensor) -> dict[str, Tensor]:
         embedding = getattr(self, self.tower)(input)
         if self.tower == "text":
             embedding = refined(self.get_submodule("refiner"), embedding)
-        return embedding, getattr(self, f"{self.tower}_head")(embedding)
+        return {"embedding": embedding, "logits": getattr(self, f"{self.tower}_head")(embedding)}
 
     def layers(self) -> dict[str, nn.Module]:
         """The linear layers by name. One with LoRA counts as one."""

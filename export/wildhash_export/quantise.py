@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from wildhash_export.graph import Graph, base_layer
 
 _MOST_OUTLIERS = 16
-_OUTLIER_RATIO = 2.0
+_OUTLIER_RATIO = 4.0
 _SMOOTHING = 0.6  # how much of a channel's excess moves from the inputs into the weights
 
 

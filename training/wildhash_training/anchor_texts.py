@@ -1,7 +1,5 @@
 """General text, on which training holds a model to what its base already knew."""
 
-import csv
-import gzip
 import random
 import re
 import tomllib
@@ -10,6 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from wildhash.errors import WildhashError
+from wildhash.tables import read_table
 
 ENGLISH_SHARE = 0.7
 # WordNet's lexicographer files for things a camera can see: animal, artifact, body, food, object, person, plant.
@@ -17,12 +16,15 @@ VISIBLE_NOUNS = {"05", "06", "08", "13", "17", "18", "20"}
 LIVING_NOUNS = {"05", "20"}
 
 
-def anchor_texts(sources: Sequence[Path], count: int, seed: int) -> list[str]:
-    """Up to `count` distinct texts: terms from the sources, alone and inside generated sentences."""
+def anchor_texts(sources: Sequence[Path], count: int, seed: int, languages: Sequence[str] = ()) -> list[str]:
+    """Up to `count` distinct texts: terms from the sources, alone and inside generated sentences.
+
+    English is always among them. `languages` limits the others.
+    """
     rng = random.Random(seed)
-    pools = [pool for source in sources for pool in _read_pools(source) if pool]
+    pools = [pool for source in sources for pool in _read_pools(source, languages) if pool]
     nouns = [[term for term in pool if term.count(" ") < 3] or pool for pool in pools]
-    phrases = _phrases()
+    phrases = {code: parts for code, parts in _phrases().items() if not languages or code in ("en", *languages)}
     texts: dict[str, None] = {}
     for _ in range(2 * count):
         draw = rng.random()
@@ -55,20 +57,21 @@ def _sentence(subject: str, parts: dict[str, list[str]], rng: random.Random) -> 
     return parts.get("space", [" "])[0].join(words)
 
 
-def _read_pools(source: Path) -> list[list[str]]:
+def _read_pools(source: Path, languages: Sequence[str]) -> list[list[str]]:
     """Groups of terms, each drawn from equally often, so that a long list doesn't drown a short one."""
     if not source.exists():
         raise WildhashError(f"the anchor texts {source} don't exist. Correct `anchors.texts` in the recipe.")
     if source.is_dir():
         return _read_wordnet(source)
-    with (gzip.open if source.suffix == ".gz" else open)(source, "rt", encoding="utf-8-sig", newline="") as lines:
-        if ".csv" not in source.suffixes:
-            return [[line.strip() for line in lines if line.strip()]]
-        rows = list(csv.DictReader(lines))
-    names = [(row.get("name") or row.get("scientific_name") or "", row.get("language", "en")) for row in rows]
-    return [
-        [name for name, language in names if name and (language == "en") == english] for english in (True, False)
-    ]
+    if ".csv" not in map(str.lower, source.suffixes):
+        return [[line.strip() for line in source.read_text("utf-8-sig", "replace").splitlines() if line.strip()]]
+    english: list[str] = []
+    others: list[str] = []
+    for _, row in read_table(source, ["name", "scientific_name"]):
+        name, language = row.get("name") or row.get("scientificname"), row.get("language", "en").lower()
+        if name and (not languages or language in ("en", *languages)):
+            (english if language == "en" else others).append(name)
+    return [english, others]
 
 
 def _read_wordnet(folder: Path) -> list[list[str]]:

@@ -5,6 +5,7 @@ import os
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -69,13 +70,21 @@ def read_examples(source: Path) -> list[Example]:
     ]
 
 
-def training_examples(source: Path, labelled: bool = True) -> list[Example]:
+def training_examples(source: Path) -> list[Example]:
     """The rows that may be trained on, each checked now so that a long run can't trip on one later."""
-    examples = [example for example in read_examples(source) if example.split in ("", "train")]
-    if not examples:
-        raise WildhashError(f"{source} has no row whose split is 'train' or empty.")
-    check_examples(examples, labelled)
+    examples = _trainable(source)
+    check_examples(examples, labelled=True)
     return examples
+
+
+def unlabelled_photos(source: Path, most: int) -> list[Path]:
+    """Up to `most` of the photos that may be trained on, drawn evenly. Any would do, so a broken one is passed over."""
+    examples = _trainable(source)
+    drawn = random.Random(0).sample(range(len(examples)), len(examples))
+    readable = list(islice((at for at in drawn if not _fault(examples[at], labelled=False)), most))
+    if not readable:
+        raise WildhashError(f"{source} has no readable photo.")
+    return [examples[at].path for at in sorted(readable)]
 
 
 def check_examples(examples: Sequence[Example], labelled: bool) -> None:
@@ -101,6 +110,13 @@ def hold_out(examples: Sequence[Example], photos: float, species: float) -> list
         held = places if kind in unseen else rng.sample(places, min(round(photos * len(places)), len(places) - 1))
         splits |= dict.fromkeys(held, "unseen" if kind in unseen else "test")
     return [example._replace(split=splits[at]) for at, example in enumerate(examples)]
+
+
+def _trainable(source: Path) -> list[Example]:
+    examples = [example for example in read_examples(source) if example.split in ("", "train")]
+    if not examples:
+        raise WildhashError(f"{source} has no row whose split is 'train' or empty.")
+    return examples
 
 
 def _fault(example: Example, labelled: bool) -> str | None:

@@ -17,7 +17,7 @@ from wildhash_training.model import SETTINGS, HashModel, refined
 from wildhash_training.objective import Objective
 from wildhash_training.preparation import prepare, start_heads
 from wildhash_training.progress import console, track
-from wildhash_training.recipe import Recipe, Schedule
+from wildhash_training.recipe import RECORD, Recipe, Schedule
 from wildhash_training.validation import validate
 
 CHECKPOINT = "checkpoint.pt"
@@ -25,8 +25,11 @@ _COLLAPSED_EPOCHS = 3
 _SECONDS_BETWEEN_CHECKPOINTS = 10
 
 
-def train(recipe: Recipe, out: Path) -> HashModel:
-    """Follow the recipe, and write the adapter to `out`. A run that was cut short goes on from its checkpoint."""
+def train(recipe: Recipe, out: Path) -> bool:
+    """Follow the recipe, and write the adapter to `out`. A run that was cut short goes on from its checkpoint.
+
+    Of several processes, only the one that wrote the adapter gets True.
+    """
     if (out / SETTINGS).exists() and not (out / CHECKPOINT).exists():
         raise WildhashError(f"{out} already holds a finished adapter. Choose another --out, or delete it first.")
     precision: str = recipe.schedule.precision
@@ -48,11 +51,11 @@ def train(recipe: Recipe, out: Path) -> HashModel:
             model.species = [material.species[place] for place in material.learned.tolist()]
             model.prototypes = material.species_means()
             write_curves(history, out)
-        (out / "recipe.json").write_text(recipe.model_dump_json(indent=2) + "\n", "utf-8")
+        (out / RECORD).write_text(recipe.model_dump_json(indent=2) + "\n", "utf-8")
         model.save(out)
         (out / CHECKPOINT).unlink(missing_ok=True)
     accelerator.wait_for_everyone()
-    return model
+    return accelerator.is_main_process
 
 
 def curriculum(schedule: Schedule, epoch: float) -> float:

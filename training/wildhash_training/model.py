@@ -48,9 +48,6 @@ class HashModel(nn.Module):
         self.species: list[Species] = []
         self.about: dict[str, Any] = {"name": backbone.name.rpartition("/")[2].lower(), "licence": "not stated"}
 
-    def embed_text(self, inputs: Tensor) -> Tensor:
-        return refined(self.refiner, self.text(inputs))
-
     def shortcuts(self) -> dict[str, Any]:
         merges = {depth: block.merge_to for depth, block in enumerate(self.photo.stack) if block.merge_to}
         slots = self.text.stack[0].queries if self.text.stack else None

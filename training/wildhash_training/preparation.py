@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from wildhash.errors import WildhashError
 from wildhash_training.anchor_texts import anchor_texts
 from wildhash_training.bank import Bank
-from wildhash_training.dataset import Example, Species, hold_out, training_examples
+from wildhash_training.dataset import Example, Species, hold_out, training_examples, unlabelled_photos
 from wildhash_training.features import Feed, mixed
 from wildhash_training.heads import Head, project_heads
 from wildhash_training.material import Material
@@ -18,21 +18,23 @@ from wildhash_training.towers import load_backbone
 from wildhash_training.towers.shortcuts import fit_text_slots, merge_photo_tokens
 from wildhash_training.towers.tower import Tower
 
-_SLOT_TEXTS = 256
+_SLOT_TEXTS = 128
 
 
 def prepare(recipe: Recipe, device: torch.device, precision: str) -> tuple[HashModel, Material, list[nn.Parameter]]:
     """The model at its starting point, what it learns from, and the encoders' weights that are to be tuned."""
     data, anchors = recipe.data, recipe.anchors
-    examples = training_examples(data.photos, labelled=bool(recipe.schedule.epochs))
-    examples = hold_out(examples, data.validation_photos, data.validation_species)
+    if recipe.schedule.epochs:
+        examples = hold_out(training_examples(data.photos), data.validation_photos, data.validation_species)
+    else:
+        examples = [Example(path, None, "train", "") for path in unlabelled_photos(data.photos, anchors.photo_count)]
     paths = [example.path for example in examples]
-    general_paths = [example.path for example in training_examples(anchors.photos, False)] if anchors.photos else []
+    general_paths = unlabelled_photos(anchors.photos, anchors.photo_count) if anchors.photos else []
     texts = anchor_texts(anchors.texts, anchors.text_count, seed=0)
     model = _starting_model(recipe).to(device)
 
-    def embedded(part: str, items: Sequence) -> Tensor:  # type: ignore[type-arg]
-        return Feed(model, part, items, precision).embeddings()
+    def embedded(part: str, items: Sequence) -> Tensor | None:
+        return Feed(model, part, items, precision).embeddings() if recipe.shortcuts.distil else None
 
     originals = embedded("photo", paths), embedded("photo", general_paths), embedded("text", texts)
     if recipe.shortcuts.photo_merges and not model.shortcuts()["photo_merges"]:
@@ -45,7 +47,7 @@ def prepare(recipe: Recipe, device: torch.device, precision: str) -> tuple[HashM
 
     cuts = {part: _cut(getattr(model, part), getattr(recipe.lora, f"{part}_blocks")) for part in ("photo", "text")}
 
-    def bank(part: str, items: Sequence, original: Tensor | None = None) -> Bank:  # type: ignore[type-arg]
+    def bank(part: str, items: Sequence, original: Tensor | None = None) -> Bank:
         return Bank(Feed(model, part, items, precision, cuts[part]), original)
 
     species, labels, rehearsed = _species(examples, model.species)

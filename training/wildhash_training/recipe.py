@@ -1,7 +1,8 @@
 """A recipe: the TOML file that says how to train. `docs/training.md` describes each setting."""
 
+import json
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ from wildhash.errors import WildhashError
 from wildhash_training.dataset import TEXT_TYPES
 
 PACKAGED = Path(__file__).with_name("recipes")
+RECORD = "recipe.json"  # in an adapter's folder: every setting of the run that made it
 
 
 def _from_root(path: Path, info: ValidationInfo) -> Path:
@@ -43,12 +45,14 @@ class Data(Section):
 class Anchors(Section):
     photos: Source | None = None
     texts: tuple[Source, ...] = ()
+    photo_count: Annotated[int, Field(ge=1)] = 2000
     text_count: Annotated[int, Field(ge=16)] = 2000
 
 
 class Shortcuts(Section):
     photo_merges: dict[int, int] = {}
     text_slots: Count = 0
+    distil: bool = True
 
 
 class Lora(Section):
@@ -125,15 +129,15 @@ class Recipe(Section):
         return self
 
 
-def read_recipe(name_or_path: str, changes: Sequence[str] = (), root: Path | None = None) -> Recipe:
-    """A recipe's file, or a packaged recipe's name, with changes like "loss.alignment=0" applied.
+def read_recipe(name_or_path: str, *changes: Mapping[str, Any], root: Path | None = None) -> Recipe:
+    """A recipe's file, or a packaged recipe's name, with these settings changed.
 
     Relative paths start at `root`: by default a file's own folder, or the working folder for a packaged recipe.
     """
     path = _locate(name_or_path, Path())
     settings = _read_settings(path, ())
     for change in changes:
-        settings = _merged(settings, _parse_change(change))
+        settings = _merged(settings, change)
     root = root or (Path() if path.parent == PACKAGED else path.parent)
     for key in ("backbone", "start_from"):
         if isinstance(name := settings.get(key), str) and name and name != "default" and (root / name).is_dir():
@@ -147,6 +151,15 @@ def read_recipe(name_or_path: str, changes: Sequence[str] = (), root: Path | Non
             raise WildhashError(f"recipe {name_or_path} names no photos. Give them with --data.") from None
         cause = "no such setting" if first["type"] == "extra_forbidden" else cause
         raise WildhashError(f"recipe {name_or_path}: {where and where + ': '}{cause}.") from None
+
+
+def photos_trained_on(adapter: Path) -> Path | None:
+    """The source of photos in an adapter's record of its recipe, if both are there."""
+    try:
+        photos = Path(json.loads((adapter / RECORD).read_bytes())["data"]["photos"])
+    except (OSError, ValueError, KeyError):
+        return None
+    return photos if photos.exists() else None
 
 
 def _locate(name: str, folder: Path) -> Path:
@@ -170,7 +183,8 @@ def _read_settings(path: Path, extending: tuple[Path, ...]) -> dict[str, Any]:
     return settings
 
 
-def _parse_change(change: str) -> dict[str, Any]:
+def parse_change(change: str) -> dict[str, Any]:
+    """Settings from a line like "loss.alignment=0"."""
     key, equals, value = change.partition("=")
     if not equals:
         raise WildhashError(f"'{change}' is not a setting. Write it like: --set schedule.epochs=10")
@@ -184,11 +198,11 @@ def _parse_change(change: str) -> dict[str, Any]:
     return parsed
 
 
-def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def _merged(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Sections are merged setting by setting, and a setting is replaced whole."""
     sections = {
         key: base[key] | value
         for key, value in changes.items()
         if isinstance(value, dict) and isinstance(base.get(key), dict)
     }
-    return base | changes | sections
+    return {**base, **changes, **sections}

@@ -11,7 +11,7 @@ def unit(vectors: Floats) -> Floats:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
-def quantise_rows(matrix: Floats) -> tuple[NDArray[np.int8], Floats]:
+def quantise_rows(matrix: Floats, limit: int = 127) -> tuple[NDArray[np.int8], Floats]:
     """Symmetric int8 values and one scale a row, so that `values * scales[:, None]` is close to the matrix."""
-    scales = np.maximum(np.abs(matrix).max(axis=1) / 127, np.finfo(np.float32).tiny).astype(np.float32)
+    scales = np.maximum(np.abs(matrix).max(axis=1) / limit, np.finfo(np.float32).tiny).astype(np.float32)
     return np.rint(matrix / scales[:, None]).astype(np.int8), scales

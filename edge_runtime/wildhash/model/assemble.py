@@ -51,7 +51,7 @@ def _build(template: Path, folder: Path, progress: Callable[[str, int, int], Non
     starts = range(0, rows, _TABLE_ROWS_AT_ONCE)
     total, done = len(starts) + sum(map(len, plan["slots"].values())), 0
 
-    def counted(steps: list) -> Iterator:  # type: ignore[type-arg]
+    def counted(steps: list) -> Iterator:
         nonlocal done
         for step in steps:
             yield step
@@ -63,7 +63,7 @@ def _build(template: Path, folder: Path, progress: Callable[[str, int, int], Non
         places = (Slot(*slot) for slot in counted(slots))
         fill_weights(folder / f"{tower}.weights", places, lambda weight: read(*plan["sources"][weight]), tensors)
     write_token_table(folder, (read(name, at, min(at + _TABLE_ROWS_AT_ONCE, rows)) for at in counted(list(starts))))
-    write_heads(folder, tensors)
+    write_heads(folder, tensors, plan["slots"])
     shutil.copyfile(tokenizer, folder / plan["tokenizer"]["name"])
     shutil.copyfile(template / "NOTICE", folder / "NOTICE")
     write_manifest(folder, json.loads((template / "manifest.json").read_bytes()))

@@ -62,6 +62,7 @@ class Bundle:
         return engine(np.array(ids, np.int32))
 
     def photo_logits(self, embeddings: Floats) -> Floats:
+        self._require("photo")
         return head_logits(self._heads, "photo_head", embeddings)
 
     def text_logits(self, embeddings: Floats) -> Floats:
@@ -98,14 +99,17 @@ class Bundle:
     def _engine(self, tower: str, threads: int) -> Engine:
         with self._loading:
             if tower not in self._engines:
-                if tower not in self.manifest["towers"]:
-                    raise WildhashError(f"bundle '{self.name}' has no {tower} tower. Name a full one with --model.")
+                self._require(tower)
                 for name in self.manifest["files"]:
                     if name.startswith(f"{tower}."):
                         self._checked(name)
                 graph = self.folder / f"{tower}.{self.manifest['runtime']}"
                 self._engines[tower] = open_engine(graph, threads, self.manifest["precision"])
             return self._engines[tower]
+
+    def _require(self, tower: str) -> None:
+        if tower not in self.manifest["towers"]:
+            raise WildhashError(f"bundle '{self.name}' has no {tower} tower. Name a full one with --model.")
 
     def _checked(self, name: str) -> Path:
         path = self.folder / name

@@ -51,8 +51,6 @@ class OnnxEngine:
         options.log_severity_level = 3
         # Idle workers would spin between queries, and drain a battery.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        # Without VNNI, x86's int8 multiply saturates. This picks the exact form there, and changes nothing elsewhere.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         # From bytes, because onnxruntime can't open a path that is not UTF-8.
         weights = np.memmap(graph.with_suffix(".weights"), np.uint8, "r")
         options.add_external_initializers_from_files_in_memory([f"{graph.stem}.weights"], [weights], [len(weights)])

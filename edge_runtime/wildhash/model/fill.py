@@ -16,6 +16,8 @@ from wildhash.model.arrays import Floats, quantise_rows
 from wildhash.model.bundle import HEADS
 
 Tensors = Mapping[str, NDArray[Any]]
+# Without VNNI, x86 adds two byte products in 16 bits, and saturates silently. 2 * 255 * 64 just fits.
+_WEIGHT_LIMIT = 64
 
 
 class Slot(NamedTuple):
@@ -30,20 +32,26 @@ def fill_weights(path: Path, slots: Iterable[Slot], base: Callable[[str], Floats
     """Write a `.weights` file. `tensors` holds the adapter, and each int8 layer's `input_scales`."""
     with path.open("wb") as file:
         for slot in slots:
-            layer = slot.name.removesuffix(".weight")
-            weight = (tensors[slot.name] if slot.name in tensors else base(slot.name)).astype(np.float32)
-            if f"{layer}.lora_a" in tensors:
-                weight += tensors[f"{layer}.lora_b"].astype(np.float32) @ tensors[f"{layer}.lora_a"].astype(np.float32)
+            layer, weight = slot.name.removesuffix(".weight"), merged_weight(slot.name, base, tensors)
             file.seek(slot.offset)
             if slot.form == "int8":
-                values, scales = quantise_rows(weight * _reciprocal(tensors[f"{layer}.input_scales"]))
+                values, scales = quantise_rows(weight * _reciprocal(tensors[f"{layer}.input_scales"]), _WEIGHT_LIMIT)
                 file.write(values.T.tobytes() + scales.tobytes())
             else:
                 file.write((weight.T if slot.form == "transposed" else weight).tobytes())
 
 
-def write_heads(folder: Path, tensors: Tensors) -> None:
-    names = [name for name in tensors if name.startswith(("photo_head.", "text_head.", "centre"))]
+def merged_weight(name: str, base: Callable[[str], Floats], tensors: Tensors) -> Floats:
+    """The adapter's own weight of this name, or else the base's with any LoRA added."""
+    layer = name.removesuffix(".weight")
+    weight = (tensors[name] if name in tensors else base(name)).astype(np.float32)
+    if f"{layer}.lora_a" in tensors:
+        weight += tensors[f"{layer}.lora_b"].astype(np.float32) @ tensors[f"{layer}.lora_a"].astype(np.float32)
+    return weight
+
+
+def write_heads(folder: Path, tensors: Tensors, towers: Iterable[str]) -> None:
+    names = [name for name in tensors if name.startswith(("centre", *(f"{tower}_head." for tower in towers)))]
     (folder / HEADS).write_bytes(safetensors.numpy.save({name: tensors[name].astype(np.float32) for name in names}))
 
 

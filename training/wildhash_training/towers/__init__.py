@@ -1,9 +1,13 @@
 """Pretrained encoders from transformers and open_clip, in one form that can be tuned, shortened and exported."""
 
+import logging
 from pathlib import Path
 
 from wildhash.errors import WildhashError
 from wildhash_training.towers.tower import Backbone
+
+# transformers imports torchao where it is installed, and torch then warns of deprecations inside that.
+logging.getLogger("torch.utils._pytree").setLevel(logging.ERROR)
 
 ALIASES = {
     "siglip2": "google/siglip2-base-patch16-224",

@@ -1,0 +1,136 @@
+"""An adapter's model -> a bundle."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xxhash
+
+from wildhash.model import Bundle
+from wildhash.model.arrays import Floats
+from wildhash.model.fill import fill_weights, merged_weight, write_heads
+from wildhash.model.manifest import Manifest, staged, write_manifest
+from wildhash.model.token_table import write_token_table
+from wildhash_export import tflite
+from wildhash_export.graph import TOWERS, Graph
+from wildhash_export.onnx_template import Template, make_template
+from wildhash_export.parity import Parity, check_parity
+from wildhash_export.quantise import plan_int8
+from wildhash_export.samples import Samples
+from wildhash_training.anchor_texts import anchor_texts
+from wildhash_training.model import HashModel
+from wildhash_training.progress import console
+
+_VOCABULARY_TEXTS = 100_000
+
+
+class Variant(NamedTuple):
+    """One of the forms that an adapter can be exported in. They all share one code space."""
+
+    runtime: str = "onnx"
+    precision: str = "int8"
+    towers: Sequence[str] = TOWERS
+    languages: Sequence[str] = ()  # prune the vocabulary to these
+    words: Sequence[Path] = ()  # and to the names in these files
+    tokens: int = 28_000
+
+
+class Export:
+    """One model on its way to a bundle."""
+
+    def __init__(self, model: HashModel, variant: Variant, samples: Samples) -> None:
+        self.model, self.variant = model, variant
+        self.templates: dict[str, Template] = {}
+        self.tensors = {name: tensor.numpy() for name, tensor in model.adapter_weights().items()}
+        self._weights = model.weights()
+        self._calibration, self._check = samples.halves()
+        self._tokenizer, self._table = model.backbone.tokenizer, model.backbone.token_table
+        if variant.languages:
+            self._prune_vocabulary()
+
+    def write(self, folder: Path) -> dict[str, Parity]:
+        """Write the bundle, unless it drifts from torch, and return how close each tower is."""
+        with staged(folder) as partial:
+            for tower in self.variant.towers:
+                console.print(f"Converting the {tower} tower")
+                (self._write_onnx if self.variant.runtime == "onnx" else self._write_tflite)(tower, partial)
+            if self._table is not None:
+                write_token_table(partial, (rows.numpy() for rows in self._table.split(8192)))
+            (partial / self._tokenizer.rules.tokenizer).write_bytes(self._tokenizer.content)
+            (partial / "NOTICE").write_text(self.notice(), "utf-8")
+            write_heads(partial, self.tensors, self.variant.towers)
+            write_manifest(partial, self.manifest())
+            console.print("Checking against torch")
+            return check_parity(self.model, Bundle(partial), self._check)
+
+    def manifest(self) -> Manifest:
+        model, variant, backbone = self.model, self.variant, self.model.backbone
+        form = [variant.runtime, variant.precision, xxhash.xxh3_128_hexdigest(self._tokenizer.content)]
+        ids = {
+            "photo_id": model.digest("photo"),
+            "code_id": model.digest("photo", "photo_head"),
+            "text_id": _digest(model.digest("text", "refiner", "text_head"), form, self._scales("text")),
+        }
+        return {
+            "name": model.about["name"],
+            "edition": _digest(ids, list(variant.towers), self._scales("photo")),
+            "backbone": Path(backbone.name).name if backbone.name.startswith(("/", "local-dir:")) else backbone.name,
+            "licence": model.about["licence"],
+            "bits": model.bits,
+            "dimensions": backbone.dimensions,
+            "runtime": variant.runtime,
+            "precision": variant.precision,
+            "towers": list(variant.towers),
+            "languages": list(variant.languages) or None,
+            **ids,
+            "photo_input": backbone.photo_input._asdict(),
+            "text_input": self._tokenizer.rules._asdict(),
+            "token_width": None if self._table is None else self._table.shape[1],
+        }
+
+    def notice(self) -> str:
+        about = self.model.about
+        return (
+            f"{about['name']}: weights derived from {self.manifest()['backbone']}, whose own licence applies to them.\n"
+            f"Terms of the adapter: {about['licence']}\n"
+        )
+
+    def _write_onnx(self, tower: str, folder: Path) -> None:
+        graph, inputs = Graph(self.model, tower), self._calibration.inputs(self.model, tower)
+        plans = plan_int8(graph, inputs) if self.variant.precision == "int8" else {}
+        self.tensors |= {f"{layer}.input_scales": plan.input_scales.numpy() for layer, plan in plans.items()}
+        self.templates[tower] = template = make_template(graph, inputs[:1], plans)
+        (folder / f"{tower}.onnx").write_bytes(template.graph)
+        fill_weights(folder / f"{tower}.weights", template.slots, self._base, self.tensors)
+
+    def _write_tflite(self, tower: str, folder: Path) -> None:
+        example = self._calibration.inputs(self.model, tower)[:1]
+        content = tflite.convert(Graph(self.model, tower), example, lambda name: merged_weight(name, self._base, self.tensors))
+        if self.variant.precision == "int8":
+            content = tflite.quantise(content)
+        tflite.check_operators(content)
+        (folder / f"{tower}.tflite").write_bytes(content)
+
+    def _prune_vocabulary(self) -> None:
+        from wildhash_export.vocabulary import prune_vocabulary
+
+        variant, whole = self.variant, self._tokenizer
+        names = [text for species in self.model.species for text in species.texts().values()]
+        texts = names + anchor_texts(variant.words, _VOCABULARY_TEXTS, seed=0, languages=variant.languages)
+        self._tokenizer, kept = prune_vocabulary(whole, variant.languages, texts, variant.tokens)
+        self._table = None if self._table is None else self._table[kept]
+        covered = set(kept)
+        self._check = self._check._replace(texts=[text for text in self._check.texts if covered.issuperset(whole(text))])
+
+    def _base(self, name: str) -> Floats:
+        return self._weights[name].numpy()
+
+    def _scales(self, tower: str) -> list[str]:
+        """Hashes of the tower's int8 calibration."""
+        names = [name for name in self.tensors if name.startswith(f"{tower}.") and name.endswith(".input_scales")]
+        return [xxhash.xxh3_128_hexdigest(self.tensors[name].data) for name in names]
+
+
+def _digest(*parts: Any) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps(parts).encode())

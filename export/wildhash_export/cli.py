@@ -1,0 +1,96 @@
+"""`wildhash export` and `wildhash model build`. They import torch only once their arguments are known to be right."""
+
+import re
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from wildhash_export.bundle import Export
+
+_Existing = click.Path(exists=True, path_type=Path)
+_to = click.option(
+    "--to", type=click.Path(path_type=Path), metavar="DIR", help="Write the bundle here. [default: among the installed]"
+)
+_runtime = click.option("--format", "runtime", type=click.Choice(["onnx", "tflite"]), default="onnx", show_default=True)
+_precision = click.option("--precision", type=click.Choice(["int8", "float"]), default="int8", show_default=True)
+
+
+@click.command()
+@click.argument("adapter")
+@click.option("--photos", type=_Existing, help="A folder or manifest of real photos. [default: the adapter's own]")
+@_to
+@_runtime
+@_precision
+@click.option("--text-only", is_flag=True, help="Leave out the photo tower, for a device that only searches.")
+@click.option("--languages", metavar="en,de", default="", help="Prune the vocabulary to these languages.")
+@click.option("--words", type=_Existing, multiple=True, help="A list, names table or WordNet folder to keep words of.")
+@click.option("--tokens", type=click.IntRange(4000), default=28_000, show_default=True, help="A pruned vocabulary's size.")
+@click.option("--template", type=click.Path(path_type=Path), metavar="DIR", help="Also write a template for the package.")
+def export(
+    adapter: str, photos: Path | None, to: Path | None, runtime: str, precision: str, text_only: bool, languages: str,
+    words: tuple[Path, ...], tokens: int, template: Path | None,
+) -> None:  # fmt: skip
+    """Write ADAPTER, a folder from `wildhash train` or "default", as a bundle.
+
+    The result is checked against torch on real inputs, and is not written if it drifts.
+    """
+    from wildhash_export.bundle import Export, Variant
+    from wildhash_export.package import write_template
+    from wildhash_export.samples import draw_samples
+    from wildhash_training.model import HashModel, adapter_folder
+    from wildhash_training.recipe import photos_trained_on
+
+    if words and not languages:
+        raise click.UsageError("--words is for a pruned vocabulary, so give --languages too.")
+    model = HashModel.load(adapter)
+    photos = None if text_only else photos or photos_trained_on(adapter_folder(adapter))
+    if not (photos or text_only):
+        raise click.UsageError("An export is calibrated and checked on real photos. Name a folder with --photos.")
+    chosen = tuple(languages.lower().replace(",", " ").split())
+    variant = Variant(runtime, precision, ("text",) if text_only else ("photo", "text"), chosen, words, tokens)
+    work = Export(model, variant, draw_samples(model, photos))
+    _write(work, to)
+    if template:
+        write_template(work, adapter_folder(adapter), template)
+
+
+@click.command()
+@click.argument("backbone")
+@click.option("--photos", type=_Existing, required=True, help="A folder of photos like yours. They need no labels.")
+@_to
+@_runtime
+@_precision
+@click.option("--bits", type=click.Choice([128, 256, 512]), default=256, show_default=True)
+@click.option("--texts", type=click.IntRange(16), default=2000, show_default=True, help="How many texts to fit the heads to.")
+def build(backbone: str, photos: Path, to: Path | None, runtime: str, precision: str, bits: int, texts: int) -> None:
+    """Make a bundle from BACKBONE with no training: bioclip, bioclip-2, hf-hub:REPO for open_clip, or a folder."""
+    from wildhash_export.bundle import Export, Variant
+    from wildhash_export.samples import draw_samples
+    from wildhash_training.loop import train
+    from wildhash_training.model import HashModel
+    from wildhash_training.recipe import read_recipe
+
+    name = re.sub(r"[^\w.-]+", "-", Path(backbone).name.lower()).strip(".-") or "model"
+    recipe = read_recipe(
+        "untrained",
+        {"name": name, "backbone": backbone, "bits": bits, "data": {"photos": photos}, "anchors": {"text_count": texts}},
+    )
+    with tempfile.TemporaryDirectory() as adapter:
+        train(recipe, Path(adapter))
+        model = HashModel.load(adapter)
+    _write(Export(model, Variant(runtime, precision), draw_samples(model, photos)), to)
+
+
+def _write(work: "Export", to: Path | None) -> None:
+    from wildhash.model.store import bundles_folder
+
+    if to is None:  # Named by content too, so that it never replaces a bundle that some library is pinned to.
+        manifest, variant = work.manifest(), work.variant
+        form = [variant.runtime, variant.precision, *([] if "photo" in variant.towers else ["text"]), *variant.languages]
+        to = bundles_folder() / "-".join([manifest["name"], *form, manifest["code_id"][:8]])
+    for tower, parity in work.write(to).items():
+        click.echo(f"The {tower} tower against torch: {parity}.", err=True)
+    click.echo(to.absolute())

@@ -1,0 +1,55 @@
+"""An export -> the template that the package carries, from which `wildhash model install` builds the same bundle."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from huggingface_hub import hf_hub_download
+
+from wildhash.errors import WildhashError
+from wildhash.model.download import HubFile, sha256
+from wildhash_export.bundle import Export, Variant
+from wildhash_training.model import SETTINGS, WEIGHTS
+
+
+def write_template(export: Export, adapter: Path, folder: Path) -> None:
+    """Everything but the base's own weights and tokenizer, which are named by their place on the model hub."""
+    backbone = export.model.backbone
+    if export.variant != Variant(precision=export.variant.precision) or not backbone.checkpoint:
+        raise WildhashError("a template is a whole ONNX bundle, on a transformers backbone from the model hub.")
+    places = {weight.data_ptr(): (name, weight) for name, weight in backbone.checkpoint.items()}
+    weights = export.model.weights()
+
+    def source(weight_name: str) -> tuple[str, int, int]:
+        """The checkpoint's tensor that a weight views, and which rows: q, k and v may be thirds of one."""
+        weight = weights[weight_name]
+        name, whole = places[max(start for start in places if start <= weight.data_ptr())]
+        first = (weight.data_ptr() - whole.data_ptr()) // whole[0].nbytes
+        return name, first, first + len(weight)
+
+    slots = {tower: template.slots for tower, template in export.templates.items()}
+    assert backbone.token_table is not None
+    plan = {
+        "checkpoint": _hub_file(backbone.name, "model.safetensors")._asdict(),
+        "tokenizer": _hub_file(backbone.name, backbone.tokenizer.rules.tokenizer)._asdict(),
+        "token_table": [places[backbone.token_table.data_ptr()][0], 0, len(backbone.token_table)],
+        "slots": slots,
+        "sources": {slot.name: source(slot.name) for own in slots.values() for slot in own if slot.name not in export.tensors},
+    }
+    scales = {name: value.astype(np.float16) for name, value in export.tensors.items() if name.endswith(".input_scales")}
+    folder.mkdir(parents=True, exist_ok=True)
+    for tower, template in export.templates.items():
+        (folder / f"{tower}.onnx").write_bytes(template.graph)
+    for name in (SETTINGS, WEIGHTS) if not adapter.samefile(folder) else ():
+        shutil.copyfile(adapter / name, folder / name)
+    (folder / "calibration.safetensors").write_bytes(safetensors.numpy.save(scales))
+    (folder / "plan.json").write_text(json.dumps(plan) + "\n", "utf-8")
+    (folder / "manifest.json").write_text(json.dumps(export.manifest(), indent=2) + "\n", "utf-8")
+    (folder / "NOTICE").write_text(export.notice(), "utf-8")
+
+
+def _hub_file(repository: str, name: str) -> HubFile:
+    path = Path(hf_hub_download(repository, name))  # in the hub's cache, a file's folder is named for its revision
+    return HubFile(repository, path.parent.name, name, path.stat().st_size, sha256(path))

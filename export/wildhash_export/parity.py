@@ -1,0 +1,73 @@
+"""The check that a bundle, run as a device runs it, computes what torch does."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from wildhash.errors import WildhashError
+from wildhash.media.photo import read_photo
+from wildhash.model import Bundle
+from wildhash.model.arrays import Floats, unit
+from wildhash_export.graph import Graph
+from wildhash_export.samples import Samples
+from wildhash_training.metrics import shared_hits, top_scores
+from wildhash_training.model import HashModel
+
+
+class Parity(NamedTuple):
+    """One tower against torch."""
+
+    mean_cosine: float
+    lowest_cosine: float
+    flipped_bits: float  # percent
+    ranking_kept: float  # percent of each input's nearest neighbours
+
+    def __str__(self) -> str:
+        return (
+            f"cosine {self.mean_cosine:.4f} (lowest {self.lowest_cosine:.4f}), "
+            f"{self.flipped_bits:.1f}% of bits flipped, {self.ranking_kept:.0f}% of the ranking kept"
+        )
+
+    def meets(self, limit: "Parity") -> bool:
+        """Written so that a NaN fails."""
+        return (
+            self.mean_cosine >= limit.mean_cosine
+            and self.lowest_cosine >= limit.lowest_cosine
+            and self.flipped_bits <= limit.flipped_bits
+            and self.ranking_kept >= limit.ranking_kept
+        )
+
+
+# Even a float bundle keeps its token vectors in int8.
+LIMITS = {"float": Parity(0.999, 0.99, 3, 90), "int8": Parity(0.985, 0.9, 10, 75)}
+
+
+def check_parity(model: HashModel, bundle: Bundle, samples: Samples) -> dict[str, Parity]:
+    """Each tower's parity. Raises if one drifts."""
+    limit, parities = LIMITS[bundle.manifest["precision"]], {}
+    for tower in bundle.manifest["towers"]:
+        with torch.no_grad():
+            expected = Graph(model, tower)(samples.inputs(model, tower))
+        parities[tower] = parity = _compare(*_run(bundle, tower, samples), *(x.numpy() for x in expected.values()))
+        if not parity.meets(limit):
+            way_out = "Export with --precision float" if limit is LIMITS["int8"] else "Try the other --format"
+            raise WildhashError(f"the exported {tower} tower drifts from torch: {parity}. Nothing was written. {way_out}.")
+    return parities
+
+
+def _run(bundle: Bundle, tower: str, samples: Samples) -> tuple[Floats, Floats]:
+    if tower == "text":
+        embeddings = np.stack([bundle.embed_text(text) for text in samples.texts])
+        return embeddings, bundle.text_logits(embeddings)
+    embeddings = np.stack([bundle.embed_photo(read_photo(path, bundle.photo_side).image) for path in samples.photos])
+    return embeddings, bundle.photo_logits(embeddings)
+
+
+def _compare(embeddings: Floats, logits: Floats, expected: Floats, expected_logits: Floats) -> Parity:
+    cosines = (unit(embeddings) * expected).sum(axis=1)
+    # Each input ranks torch's embeddings of them all. Centred, since what they all share would hide a change.
+    gallery, k = expected - expected.mean(axis=0), max(1, len(expected) // 4)
+    ours, theirs = (top_scores((rows - expected.mean(axis=0)) @ gallery.T, k) for rows in (embeddings, expected))
+    flipped = 100 * ((logits > 0) != (expected_logits > 0)).mean()
+    return Parity(float(cosines.mean()), float(cosines.min()), float(flipped), shared_hits(ours, theirs))

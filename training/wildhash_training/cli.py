@@ -1,0 +1,82 @@
+"""`wildhash train` and `wildhash evaluate`. They import torch only once their arguments are known to be right."""
+
+from pathlib import Path
+
+import click
+
+from wildhash.errors import WildhashError
+from wildhash.tables import read_table
+from wildhash_training.dataset import TEXT_TYPES
+
+_Existing = click.Path(exists=True, path_type=Path)
+_Folder = click.Path(file_okay=False, path_type=Path)
+_SOURCES = "A manifest, a folder with a folder for each species, or iNaturalist competition JSON."
+
+
+@click.command()
+@click.argument("recipe")
+@click.option("--data", type=_Existing, help=f"{_SOURCES} [default: the recipe's]")
+@click.option("--out", type=_Folder, metavar="DIR", help="Write the adapter here. [default: runs/NAME]")
+@click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a setting, as in schedule.epochs=10.")
+@click.option("--root", type=_Folder, metavar="DIR", help="Where the recipe's relative paths start.")
+def train(recipe: str, data: Path | None, out: Path | None, changes: tuple[str, ...], root: Path | None) -> None:
+    """Train an adapter from RECIPE: a TOML file, or the name of one in the package.
+
+    Run the same command again to carry on after a stop.
+    """
+    from wildhash_training.recipe import parse_change, read_recipe
+
+    source = {"data": {"photos": data.absolute()}} if data else {}
+    settings = read_recipe(recipe, *map(parse_change, changes), source, root=root)
+
+    from wildhash_training import loop
+
+    out = out or Path("runs", settings.name)
+    if loop.train(settings, out):
+        click.echo(f"Make a bundle of it with: wildhash export {out}", err=True)
+        click.echo(out.absolute())
+
+
+@click.command()
+@click.argument("model", required=False)
+@click.option("--model", "named", envvar="WILDHASH_MODEL", metavar="BUNDLE", help="The same as MODEL.")
+@click.option("--data", type=_Existing, required=True, help=_SOURCES)
+@click.option("--out", type=_Folder, default="runs/evaluation", show_default=True, help="For the JSON and the plot.")
+@click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
+@click.option("--scoring", type=click.Choice(["asymmetric", "hamming"]), default="asymmetric", show_default=True, help="For codes alone.")
+@click.option("--text-type", "text_types", type=click.Choice(TEXT_TYPES), multiple=True, help="[default: all five]")
+@click.option("--distorted", type=click.IntRange(0), default=300, show_default=True, help="How many photos to blur and occlude.")
+@click.option("--queries", type=_Existing, multiple=True, help="A CSV of free text, in a `query` or `query_text` column.")
+@click.option("--baseline", default="siglip2", show_default=True, help="The backbone whose top 10 --queries should keep.")
+def evaluate(
+    model: str | None, named: str | None, data: Path, out: Path, form: str, scoring: str, text_types: tuple[str, ...],
+    distorted: int, queries: tuple[Path, ...], baseline: str,
+) -> None:  # fmt: skip
+    """Score MODEL, a bundle or an adapter's folder, on labelled photos. By default, the default bundle."""
+    texts = [text for table in queries for text in _read_queries(table)]
+
+    from wildhash_training.evaluation.encoders import open_backbone, open_encoder
+    from wildhash_training.evaluation.report import Report
+    from wildhash_training.evaluation.study import Study, gallery_examples
+
+    examples = gallery_examples(data)
+    encoder = open_encoder(model or named)
+    study = Study(encoder, examples, hamming=scoring == "hamming")
+    rows = [*study.retrieval(text_types or TEXT_TYPES), *study.classification(), *study.robustness(distorted)]
+    if texts:
+        rows += study.agreement(open_backbone(baseline), texts)
+    report = Report(encoder.name, data.name, len(examples), scoring, rows, study.balance())
+    if form == "json":
+        click.echo(report.json())
+    else:
+        report.show()
+    report.save(out)
+    click.echo(f"Wrote evaluation.json and evaluation.png in {out}", err=True)
+
+
+def _read_queries(table: Path) -> list[str]:
+    rows = [row for _, row in read_table(table, ["query", "query_text"])]
+    texts = [text for row in rows if (text := row.get("query") or row.get("querytext"))]
+    if not texts:
+        raise WildhashError(f"{table} has no query under its header.")
+    return texts
