@@ -7,20 +7,26 @@
 #define TARGET __attribute__((target("avx2,fma")))
 
 // The bits set in each byte, shifted left by `shift`. AVX2 has no popcount, so each nibble is looked up.
-TARGET WH_INLINE __m256i count_bytes(__m256i bits, int shift) {
+TARGET WH_INLINE __m256i count_bytes(__m256i bytes, int shift) {
   const __m256i counts = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
   const __m256i table = _mm256_slli_epi16(counts, shift), nibble = _mm256_set1_epi8(0x0F);
-  return _mm256_add_epi8(_mm256_shuffle_epi8(table, bits & nibble),
-                         _mm256_shuffle_epi8(table, _mm256_srli_epi16(bits, 4) & nibble));
+  return _mm256_add_epi8(_mm256_shuffle_epi8(table, bytes & nibble),
+                         _mm256_shuffle_epi8(table, _mm256_srli_epi16(bytes, 4) & nibble));
 }
 
-// A full adder on every bit: adds a and b to `sum`, and returns the carries. Its five instructions replace
-// the seven of one look-up.
-TARGET WH_INLINE __m256i add_bits(__m256i *sum, __m256i a, __m256i b) {
-  __m256i odd = a ^ b, carries = (a & b) | (odd & *sum);
-  *sum ^= odd;
-  return carries;
+typedef long long bits WH_BITS(32);
+
+// Each of a and b is used once, so it can come straight from memory. The five instructions cost less than the seven
+// of a look-up, so blocks go through adders too.
+TARGET WH_INLINE bits add_bits(bits *sum, bits a, bits b) {
+  bits before = *sum, odd = before ^ a;
+  *sum = odd ^ b;
+  return _mm256_andnot_si256(*sum, odd) | _mm256_andnot_si256(odd, before);
 }
+
+TARGET WH_INLINE bool any_set(bits some) { return !_mm256_testz_si256(some, some); }
+
+#include "adder.h"
 
 TARGET WH_INLINE __m256i sum_bytes_by_lane(__m256i bytes) {
   return _mm256_madd_epi16(_mm256_maddubs_epi16(bytes, _mm256_set1_epi8(1)), _mm256_set1_epi16(1));
@@ -34,8 +40,8 @@ TARGET WH_INLINE __m256i count_differing(const uint32_t *half, const uint32_t *c
   __m256i sum = _mm256_setzero_si256(), rest = _mm256_setzero_si256();
   size_t word = 0;
   _Pragma("GCC unroll 2") for (; word + 8 <= words; word += 8) {
-    __m256i ones = DIFFERING(word);
-    __m256i twos = add_bits(&ones, DIFFERING(word + 1), DIFFERING(word + 2));
+    bits ones = DIFFERING(word);
+    bits twos = add_bits(&ones, DIFFERING(word + 1), DIFFERING(word + 2));
     __m256i more_twos = add_bits(&ones, DIFFERING(word + 3), DIFFERING(word + 4));
     __m256i fours = add_bits(&twos, more_twos, add_bits(&ones, DIFFERING(word + 5), DIFFERING(word + 6)));
     __m256i bytes = _mm256_add_epi8(_mm256_add_epi8(count_bytes(ones, 0), count_bytes(DIFFERING(word + 7), 0)),
@@ -58,9 +64,9 @@ TARGET WH_INLINE size_t scan_loop(const uint32_t *restrict code, const uint32_t 
     unsigned lanes = 0;
     WH_UNROLL for (unsigned first = 0; first < WH_LANES; first += 8) {
       __m256i sum = count_differing(block + first, code, weights, weighted, words);
-      for (size_t plane = 1; plane < (weighted ? WH_PLANES : 1); plane++)
+      for (size_t digit = 1; digit < (weighted ? WH_WEIGHT_DIGITS : 1); digit++)
         sum = _mm256_add_epi32(_mm256_add_epi32(sum, sum),
-                               count_differing(block + first, code, weights + plane * words, true, words));
+                               count_differing(block + first, code, weights + digit * words, true, words));
       _mm256_storeu_si256((void *)(distances + first), sum);
       lanes |= (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpgt_epi32(too_far, sum))) << first;
     }
@@ -89,5 +95,5 @@ TARGET static float dot(const float *query, const int8_t *values, size_t count) 
 
 static bool runs_here(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
 
-const wh_kernel wh_avx2 = {"avx2", runs_here, scan_blocks, dot};
+const wh_kernel wh_avx2 = {"avx2", runs_here, scan_blocks, sum_planes, mark_sums, dot};
 #endif

@@ -6,19 +6,34 @@
 
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512vpopcntdq,popcnt")))
 
-TARGET WH_INLINE __m512i load(const uint32_t *block, size_t word) { return _mm512_loadu_si512(block + word * WH_LANES); }
+typedef long long bits WH_BITS(64);
+
+TARGET WH_INLINE bits add_bits(bits *sum, bits a, bits b) {
+  enum { MAJORITY = 0xE8, PARITY = 0x96 }; // truth tables
+  bits carries = _mm512_ternarylogic_epi32(*sum, a, b, MAJORITY);
+  *sum = _mm512_ternarylogic_epi32(*sum, a, b, PARITY);
+  return carries;
+}
+
+TARGET WH_INLINE bool any_set(bits some) { return _mm512_test_epi64_mask(some, some) != 0; }
+
+#include "adder.h"
+
+TARGET WH_INLINE __m512i load(const uint32_t *block, size_t word) {
+  return _mm512_loadu_si512(block + word * WH_LANES);
+}
 TARGET WH_INLINE __m512i spread(uint32_t word) { return _mm512_set1_epi32((int)word); }
 
 TARGET WH_INLINE __m512i measure(const uint32_t *block, const uint32_t *code, const uint32_t *weights, bool weighted,
                                  size_t words) {
   __m512i sum = _mm512_setzero_si512();
-  size_t planes = weighted ? WH_PLANES : 1;
-  WH_UNROLL for (size_t plane = 0; plane < planes; plane++) {
+  size_t digits = weighted ? WH_WEIGHT_DIGITS : 1;
+  WH_UNROLL for (size_t digit = 0; digit < digits; digit++) {
     sum = _mm512_add_epi32(sum, sum);
     WH_UNROLL for (size_t word = 0; word < words; word++) {
-      __m512i bits = load(block, word) ^ spread(code[word]);
-      if (weighted) bits &= spread(weights[plane * words + word]);
-      sum = _mm512_add_epi32(sum, _mm512_popcnt_epi32(bits));
+      __m512i differing = load(block, word) ^ spread(code[word]);
+      if (weighted) differing &= spread(weights[digit * words + word]);
+      sum = _mm512_add_epi32(sum, _mm512_popcnt_epi32(differing));
     }
   }
   return sum;
@@ -72,5 +87,5 @@ static bool runs_here(void) {
   return __builtin_cpu_supports("avx512vpopcntdq") && __builtin_cpu_supports("avx512bw");
 }
 
-const wh_kernel wh_avx512 = {"avx512", runs_here, scan_blocks, dot};
+const wh_kernel wh_avx512 = {"avx512", runs_here, scan_blocks, sum_planes, mark_sums, dot};
 #endif

@@ -34,6 +34,13 @@ typedef struct {
   uint32_t first_id, end_id;
 } wh_additions;
 
+// A flat index is `count` slabs of `size` bytes. Each plane of a slab is `lines` cache lines long.
+typedef struct {
+  size_t count, planes, lines, size;
+  uint32_t blocks; // the slots in all the slabs, divided by 16
+} wh_slabs;
+
+wh_slabs wh_slabs_of(const wh_header *header);
 const wh_header *wh_header_of(const wildhash_index *index);
 const uint8_t *wh_bytes_of(const wildhash_index *index);
 wh_layout wh_layout_of(const wh_header *header);
@@ -55,6 +62,10 @@ wildhash_status wh_shortlist(const wildhash_index *index, const wh_additions *ad
 // A row of UINT32_MAX leaves its slot as it is.
 void wh_store(uint32_t *blocks, size_t first, const uint8_t *codes, size_t code_size, const uint32_t *rows,
               size_t count);
+
+// Writes a flat index's codes into its slabs, which start as zeros, and reads them back.
+void wh_store_planes(const wh_header *header, uint8_t *slabs, const uint8_t *codes);
+void wh_load_planes(const wh_header *header, const uint8_t *slabs, uint8_t *codes);
 
 // The nearest centre to each code. `centres` is in blocks, all of them full.
 void wh_assign(const uint32_t *centres, size_t centre_count, const uint8_t *codes, size_t code_size, size_t count,

@@ -27,6 +27,81 @@ void wh_store(uint32_t *blocks, size_t first, const uint8_t *codes, size_t code_
   }
 }
 
+// Transposes a square of 64 by 64 bits, by swapping the corners of ever smaller squares.
+static void transpose(uint64_t *rows) {
+  uint64_t low = UINT32_MAX;
+  WH_UNROLL for (unsigned side = 32; side; side /= 2, low ^= low << side) {
+    for (uint64_t *top = rows; top < rows + 64; top += 2 * side) {
+      for (unsigned i = 0; i < side; i++) {
+        uint64_t change = (top[i] >> side ^ top[i + side]) & low;
+        top[i] ^= change << side;
+        top[i + side] ^= change;
+      }
+    }
+  }
+}
+
+static void copy_up_to_8(void *to, const void *from, size_t size) {
+  if (size >= 8) memcpy(to, from, 8);
+  else memcpy(to, from, size);
+}
+
+typedef struct {
+  const wh_header *header;
+  uint8_t *slabs, *codes;
+  bool storing;
+} transposition;
+
+// `planes` is where 64 codes' bits lie in a slab's first plane.
+static void store_64(uint8_t *planes, size_t stride, const uint8_t *codes, size_t code_size, size_t count) {
+  uint64_t zeros[64] = {0};
+  for (size_t byte = 0; byte < code_size; byte += 8) {
+    uint64_t square[64] = {0};
+    size_t bits = 8 * wh_min(code_size - byte, 8);
+    for (size_t i = 0; i < count; i++) copy_up_to_8(square + i, codes + i * code_size + byte, code_size - byte);
+    for (size_t i = 0; i < count; i++)
+      zeros[i] += bits - wh_popcount((uint32_t)square[i]) - wh_popcount((uint32_t)(square[i] >> 32));
+    transpose(square);
+    for (size_t bit = 0; bit < bits; bit++, planes += stride) memcpy(planes, square + bit, 8);
+  }
+  transpose(zeros);
+  for (size_t digit = 0; 8 * code_size >> digit; digit++, planes += stride) memcpy(planes, zeros + digit, 8);
+}
+
+static void load_64(const uint8_t *planes, size_t stride, uint8_t *codes, size_t code_size, size_t count) {
+  for (size_t byte = 0; byte < code_size; byte += 8) {
+    uint64_t square[64] = {0};
+    size_t bits = 8 * wh_min(code_size - byte, 8);
+    for (size_t bit = 0; bit < bits; bit++, planes += stride) memcpy(square + bit, planes, 8);
+    transpose(square);
+    for (size_t i = 0; i < count; i++) copy_up_to_8(codes + i * code_size + byte, square + i, code_size - byte);
+  }
+}
+
+static void transpose_slab(void *context, size_t number) {
+  const transposition job = *(transposition *)context;
+  wh_slabs slab = wh_slabs_of(job.header);
+  size_t stride = slab.lines * WH_LINE, code_size = job.header->code_size, count = job.header->count;
+  uint8_t *planes = job.slabs + number * slab.size;
+  for (size_t row = number * 8 * stride, end = wh_min(row + 8 * stride, count); row < end; row += 64, planes += 8) {
+    if (job.storing) store_64(planes, stride, job.codes + row * code_size, code_size, wh_min(end - row, 64));
+    else load_64(planes, stride, job.codes + row * code_size, code_size, wh_min(end - row, 64));
+  }
+}
+
+static void transpose_slabs(transposition job) {
+  wh_parallel(wh_threads_for((uint64_t)job.header->count * job.header->code_size, 0), wh_slabs_of(job.header).count,
+              transpose_slab, &job);
+}
+
+void wh_store_planes(const wh_header *header, uint8_t *slabs, const uint8_t *codes) {
+  transpose_slabs((transposition){header, slabs, (uint8_t *)codes, true});
+}
+
+void wh_load_planes(const wh_header *header, const uint8_t *slabs, uint8_t *codes) {
+  transpose_slabs((transposition){header, (uint8_t *)slabs, codes, false});
+}
+
 typedef struct {
   const uint32_t *centres;
   size_t centre_blocks;

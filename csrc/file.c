@@ -17,7 +17,8 @@ static const uint8_t MAGIC[8] = {'W', 'I', 'L', 'D', 'H', 'A', 'S', 'H'};
 
 enum {
   VERSION = 1,
-  PAGE_BLOCKS = 256,           // blocks under one checksum
+  PAGE_BLOCKS = 256,           // clustered blocks under one checksum
+  MOST_LINES = 65,             // in a plane: a page of memory, or the prefetcher would read its neighbours too
   TEST_ON_OPENING = 64 << 20,  // bytes; a few milliseconds' work
   MAX_CLUSTERS = 1 << 16
 };
@@ -53,13 +54,35 @@ static uint64_t directory_checksum(const uint8_t *file, const wh_layout *layout)
   return checksum(0, file + layout->centres, (size_t)(layout->ids - layout->centres));
 }
 
-static size_t page_count(const wh_header *header) { return wh_parts(header->blocks, PAGE_BLOCKS); }
+// A plane for each bit, one for each digit of the count of zeros, and a blank one.
+static size_t plane_count(const wh_header *header) {
+  size_t bits = 8 * (size_t)header->code_size;
+  return bits + wh_digits(bits) + 1;
+}
+
+// Slabs are of one size. An odd number of lines spreads a slab's planes over every cache set.
+wh_slabs wh_slabs_of(const wh_header *header) {
+  size_t all = wh_parts(header->count, WH_LINE_CODES), lines = all ? wh_parts(all, wh_parts(all, MOST_LINES)) | 1 : 1;
+  size_t count = wh_parts(all, lines);
+  return (wh_slabs){count, plane_count(header), lines, plane_count(header) * lines * WH_LINE,
+                    (uint32_t)(count * lines * (WH_LINE_CODES / WH_LANES))};
+}
+
+static size_t block_size(const wh_header *header) {
+  return header->clusters ? wh_words(header->code_size) * 4 * WH_LANES : plane_count(header) * (WH_LANES / 8);
+}
+
+static size_t page_blocks(const wh_header *header) {
+  return header->clusters ? PAGE_BLOCKS : wh_slabs_of(header).lines * (WH_LINE_CODES / WH_LANES);
+}
+
+static size_t page_count(const wh_header *header) { return wh_parts(header->blocks, page_blocks(header)); }
 
 static uint64_t page_checksum(const wildhash_index *index, size_t page) {
-  size_t first = page * PAGE_BLOCKS * WH_LANES;
-  size_t slots = wh_min(PAGE_BLOCKS, index->header.blocks - page * PAGE_BLOCKS) * WH_LANES;
-  uint64_t of_ids = index->ids ? checksum(0, index->ids + first, slots * 4) : 0;
-  return checksum(of_ids, index->codes + first * index->words, slots * index->words * 4);
+  size_t first = page * index->page_blocks, blocks = wh_min(index->page_blocks, index->header.blocks - first);
+  size_t size = block_size(&index->header);
+  uint64_t of_ids = index->ids ? checksum(0, index->ids + first * WH_LANES, blocks * WH_LANES * 4) : 0;
+  return checksum(of_ids, (const uint8_t *)index->codes + first * size, blocks * size);
 }
 
 static uint64_t after(uint64_t start, uint64_t size) { return start + (size + 63) / 64 * 64; }
@@ -72,13 +95,15 @@ wh_layout wh_layout_of(const wh_header *header) {
   layout.checksums = after(layout.radii, clusters ? blocks * 2 : 0);
   layout.ids = after(layout.checksums, page_count(header) * 8);
   layout.codes = after(layout.ids, header->has_ids ? blocks * WH_LANES * 4 : 0);
-  layout.size = after(layout.codes, blocks * WH_LANES * padded_size);
+  layout.size = after(layout.codes, blocks * block_size(header));
   return layout;
 }
 
 static wildhash_index view(const uint8_t *file, const wh_header *header, const wh_layout *layout) {
   return (wildhash_index){.header = *header,
                           .words = wh_words(header->code_size),
+                          .page_blocks = page_blocks(header),
+                          .slab = wh_slabs_of(header),
                           .centres = (const void *)(file + layout->centres),
                           .starts = (const void *)(file + layout->starts),
                           .radii = (const void *)(file + layout->radii),
@@ -113,7 +138,7 @@ static bool page_intact(const wildhash_index *index, size_t page) {
 
 bool wh_intact(const wildhash_index *index, size_t first, size_t end) {
   if (!index->page_tested) return true;
-  for (size_t page = first / PAGE_BLOCKS; page * PAGE_BLOCKS < end; page++) {
+  for (size_t page = first / index->page_blocks; page * index->page_blocks < end; page++) {
     if (index->page_tested[page]) continue;
     if (!page_intact(index, page)) return false;
     index->page_tested[page] = true;
@@ -131,8 +156,9 @@ static bool header_consistent(const wh_header *header) {
   if (header->tag_size > sizeof header->tag) return false;
   if (header->clusters > MAX_CLUSTERS || header->clusters % WH_LANES) return false;
   if (header->count > header->next_id || wh_parts(header->count, WH_LANES) > header->blocks) return false;
-  return header->has_ids ||
-         (!header->clusters && header->count == header->next_id && header->blocks == wh_parts(header->count, WH_LANES));
+  if (header->clusters) return header->has_ids;
+  if (header->count > UINT32_MAX - MOST_LINES * WH_LINE_CODES) return false; // an empty slot's number must not wrap
+  return header->blocks == wh_slabs_of(header).blocks && (header->has_ids || header->count == header->next_id);
 }
 
 static bool clusters_consistent(const wildhash_index *index) {

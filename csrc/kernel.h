@@ -1,7 +1,8 @@
 // What each instruction set implements. portable.c states the algorithm.
 //
-// Codes are stored in blocks of 16. A block holds the first 32-bit word of each of its codes, then the
-// second word of each, and so on. A vector lane then follows one code, and nothing is summed across lanes.
+// Clustered codes are stored in blocks of 16, so that a search can skip nearly all of them. A block holds the first
+// 32-bit word of each of its codes, then the second word of each, and so on. A vector lane then follows one code,
+// and nothing is summed across lanes. Codes that must all be searched are stored in planes: see planes.h.
 #ifndef WILDHASH_KERNEL_H
 #define WILDHASH_KERNEL_H
 
@@ -11,7 +12,7 @@
 
 enum {
   WH_LANES = 16,        // codes in a block
-  WH_PLANES = 4,        // bits in a weight
+  WH_WEIGHT_DIGITS = 4, // bits in a weight
   WH_SCAN_BLOCKS = 256, // the most blocks in one scan
   WH_LOOKAHEAD = 8,     // blocks between a prefetch and its use: about one trip to memory
   WH_NO_LIMIT = 0xFFFF  // every distance is below this
@@ -19,7 +20,7 @@ enum {
 
 typedef struct {
   const uint32_t *code;
-  // NULL for Hamming distance. Otherwise a differing bit costs its weight, and these are WH_PLANES masks
+  // NULL for Hamming distance. Otherwise a differing bit costs its weight, and these are WH_WEIGHT_DIGITS masks
   // the size of a code, each holding one binary digit of every weight, the highest digit first.
   const uint32_t *weights;
   size_t words;
@@ -37,11 +38,39 @@ typedef struct {
 static inline uint32_t wh_hit_distance(uint32_t hit) { return hit >> 16; }
 static inline uint32_t wh_hit_place(uint32_t hit) { return hit & 0xFFFF; }
 
+enum {
+  WH_LINE = 64,                          // bytes of a plane that are summed together: a cache line
+  WH_LINE_CODES = 8 * WH_LINE,
+  WH_TERM_DIGITS = WH_WEIGHT_DIGITS + 1, // of what a plane's bit is worth
+  WH_TERM_GROUP = 16,                    // planes that are added together
+  WH_COUNT_DIGITS = 8                    // of a count of planes that is held in registers
+};
+
+// A sum over planes that rises, or falls, by one with each step of distance. Offsets are in bytes, within a slab.
+typedef struct {
+  const uint32_t *planes;        // those worth 1, then those worth 2, 4 and so on, each in whole groups
+  uint32_t ends[WH_TERM_DIGITS]; // of those lists
+  size_t stride;                 // from one plane to the next
+  size_t zeros, zeros_digits;    // the planes of the count of zeros, lowest digit first. A blank one follows
+  size_t zeros_shift;            // a zero is worth 1 << zeros_shift
+  size_t digits;                 // of a sum; at least WH_COUNT_DIGITS from the highest list on
+  uint32_t at_no_distance, largest;
+  bool mirrored;                 // the sum falls with distance
+} wh_terms;
+
+// Where planes are expected to be.
+typedef enum { WH_NEAR_CACHE, WH_FAR_CACHE, WH_MEMORY } wh_source;
+
 typedef struct {
   const char *name;
   bool (*runs_here)(void);
   // Writes the hits in order of place and returns how many. `hits` has room for every code scanned.
   size_t (*scan)(const wh_query *query, const wh_scan *scan, uint32_t *hits);
+  // For each of `lines` lines of a slab's planes, writes a line for each digit of its codes' sums, lowest first.
+  void (*sum_planes)(const wh_terms *terms, const uint8_t *slab, size_t lines, wh_source source, void *sums);
+  // Sets a bit in `marks` for each of those sums that is below `edge` or, if mirrored, is not. Returns a bit for each
+  // line that has a mark.
+  unsigned (*mark_sums)(const wh_terms *terms, const void *sums, size_t lines, uint32_t edge, uint64_t *marks);
   float (*dot)(const float *query, const int8_t *values, size_t count);
 } wh_kernel;
 
@@ -50,6 +79,7 @@ extern const wh_kernel wh_avx512, wh_avx2, wh_neon, wh_portable;
 const wh_kernel *wh_current_kernel(void);
 
 #define WH_INLINE static inline __attribute__((always_inline))
+#define WH_BITS(size) __attribute__((vector_size(size), aligned(4), may_alias))
 #define WH_UNROLL _Pragma("GCC unroll 16")
 
 // The body of a kernel's `scan`. It inlines `loop` once for each common width, with and without weights,

@@ -4,6 +4,19 @@
 #ifdef __aarch64__
 #include <arm_neon.h>
 
+#define TARGET
+typedef uint64_t bits WH_BITS(16);
+
+WH_INLINE bits add_bits(bits *sum, bits a, bits b) {
+  bits before = *sum, odd = a ^ b;
+  *sum = before ^ odd;
+  return vbslq_u64(odd, before, a);
+}
+
+WH_INLINE bool any_set(bits some) { return some[0] | some[1]; }
+
+#include "adder.h"
+
 // The A72 counts bits only within bytes, and widens on one of its two vector pipes. So counts are summed in
 // bytes and widened once for eight words, when two neighbouring bytes hold at most 128 between them.
 enum { WORDS_PER_WIDENING = 8 };
@@ -17,9 +30,9 @@ WH_INLINE uint16x8_t count_differing(const uint32_t *half, const uint32_t *code,
     uint8x16_t bytes[2] = {0};
     _Pragma("GCC unroll 8") for (size_t word = first; word < end; word++) {
       WH_UNROLL for (size_t part = 0; part < 2; part++) {
-        uint32x4_t bits = vld1q_u32(half + word * WH_LANES + 4 * part) ^ vdupq_n_u32(code[word]);
-        if (masked) bits &= vdupq_n_u32(mask[word]);
-        bytes[part] += vcntq_u8(vreinterpretq_u8_u32(bits));
+        uint32x4_t differing = vld1q_u32(half + word * WH_LANES + 4 * part) ^ vdupq_n_u32(code[word]);
+        if (masked) differing &= vdupq_n_u32(mask[word]);
+        bytes[part] += vcntq_u8(vreinterpretq_u8_u32(differing));
       }
     }
     sum += vpaddlq_u8(vpaddq_u8(bytes[0], bytes[1]));
@@ -36,8 +49,8 @@ WH_INLINE size_t scan_loop(const uint32_t *restrict code, const uint32_t *restri
     uint16x8_t sums[2];
     WH_UNROLL for (size_t half = 0; half < 2; half++) {
       sums[half] = count_differing(block + 8 * half, code, weights, weighted, words);
-      for (size_t plane = 1; plane < (weighted ? WH_PLANES : 1); plane++)
-        sums[half] += sums[half] + count_differing(block + 8 * half, code, weights + plane * words, true, words);
+      for (size_t digit = 1; digit < (weighted ? WH_WEIGHT_DIGITS : 1); digit++)
+        sums[half] += sums[half] + count_differing(block + 8 * half, code, weights + digit * words, true, words);
     }
     // Most blocks hold no hit. Learn that from one narrowed word, as a sum across lanes is slow on the A72.
     uint8x8_t near = vmovn_u16(vcleq_u16(vminq_u16(sums[0], sums[1]), limit));
@@ -74,5 +87,5 @@ static float dot(const float *query, const int8_t *values, size_t count) {
 
 static bool runs_here(void) { return true; }
 
-const wh_kernel wh_neon = {"neon", runs_here, scan_blocks, dot};
+const wh_kernel wh_neon = {"neon", runs_here, scan_blocks, sum_planes, mark_sums, dot};
 #endif

@@ -1,16 +1,29 @@
 // The kernel in plain C. Its loops run across a block's lanes, so a compiler can vectorise them.
 #include "kernel.h"
 
+#define TARGET
+typedef uint64_t bits WH_BITS(16);
+
+WH_INLINE bits add_bits(bits *sum, bits a, bits b) {
+  bits odd = a ^ b, carries = (a & b) | (odd & *sum);
+  *sum ^= odd;
+  return carries;
+}
+
+WH_INLINE bool any_set(bits some) { return some[0] | some[1]; }
+
+#include "adder.h"
+
 static size_t scan_blocks(const wh_query *query, const wh_scan *scan, uint32_t *hits) {
   uint32_t *next = hits;
   size_t words = query->words;
   for (size_t i = 0; i < scan->count; i++) {
     const uint32_t *block = wh_fetch(scan, i, words);
     uint32_t distances[WH_LANES] = {0};
-    for (size_t plane = 0; plane < (query->weights ? WH_PLANES : 1); plane++) {
+    for (size_t digit = 0; digit < (query->weights ? WH_WEIGHT_DIGITS : 1); digit++) {
       for (size_t lane = 0; lane < WH_LANES; lane++) distances[lane] *= 2;
       for (size_t word = 0; word < words; word++) {
-        uint32_t mask = query->weights ? query->weights[plane * words + word] : UINT32_MAX;
+        uint32_t mask = query->weights ? query->weights[digit * words + word] : UINT32_MAX;
         _Pragma("GCC unroll 1") // GCC would unroll this loop instead of vectorising it
         for (size_t lane = 0; lane < WH_LANES; lane++)
           distances[lane] += wh_popcount((block[word * WH_LANES + lane] ^ query->code[word]) & mask);
@@ -35,4 +48,4 @@ static float dot(const float *query, const int8_t *values, size_t count) {
 
 static bool runs_here(void) { return true; }
 
-const wh_kernel wh_portable = {"portable", runs_here, scan_blocks, dot};
+const wh_kernel wh_portable = {"portable", runs_here, scan_blocks, sum_planes, mark_sums, dot};

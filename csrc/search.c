@@ -3,18 +3,19 @@
 // A query first gets a tight limit cheaply, from its nearest clusters or from a sample. It then sweeps the
 // index in memory order. By the triangle inequality, a code at `radius` from a centre that is `gap` from the
 // query is at least gap - radius from the query, so the sweep skips each block where that is over the limit.
+// A flat index has no centres. Its sweep skips planes instead: see planes.h.
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "reader.h"
+#include "planes.h"
 
 enum {
   MOST_IN_GROUP = 64,       // queries that share one sweep
   GROUP_RESULTS = 1 << 17,  // bounds a group's memory when k is large
-  TILE_BYTES = 32 << 10,    // a group takes turns over this much of a flat index, while it is in the first cache
-  STRETCH_BYTES = 256 << 10,// the least that a thread takes at a time
-  SAMPLE_STRIDE = 47,       // a flat index is sampled at one block in this many; odd, to use every cache set
+  STRETCH_BYTES = 1 << 18,  // of blocks: a group takes turns over this much, and a thread takes at least this much
+  FEWEST_TO_COPY = 12,      // queries that make a tile worth copying
+  CACHE_BYTES = 4 << 20,    // a larger index is taken to come from memory
   SEED_SHARE = 128,         // an exact search starts with the nearest clusters that hold one code in this many
   VISIT_SHARE = 16,         // a shortlist visits at least one allowed code in this many,
   VISITS_PER_RESULT = 16,   // and at least this many for each result
@@ -41,7 +42,8 @@ typedef struct {
 typedef struct {
   wh_query query;
   wh_best best;
-  uint32_t *gaps;   // by cluster
+  wh_terms terms;   // for a flat index
+  uint32_t *gaps;   // by cluster; a flat index keeps its terms' lists here
   bool gambled;     // some codes were left out on a guess, which was wrong if fewer than k are found
 } probe;
 
@@ -50,7 +52,8 @@ typedef struct {
   probe *probes;
   size_t count;
   wh_segment *segment;
-  size_t stride, stretch; // in blocks
+  size_t stretch; // the blocks, or slabs, in one item of work
+  size_t lines;   // to read of each slab
 } sweep;
 
 static size_t block_size(const wildhash_index *index) { return index->words * WH_LANES * 4; }
@@ -142,43 +145,73 @@ static void read_within_bound(wh_reader *reader, const wildhash_index *index, co
   }
 }
 
-static void sweep_stretch(void *context, size_t item) {
+static void sweep_some_blocks(void *context, size_t item) {
   const sweep *sweep = context;
-  const wildhash_index *index = sweep->request->index;
-  bool clustered = sweep->segment->file && index->header.clusters, alone = sweep->count == 1;
-  size_t start = item * sweep->stretch, stop = wh_min(start + sweep->stretch, sweep->segment->blocks);
-  size_t tile = alone || clustered ? sweep->stretch : wh_parts(TILE_BYTES, block_size(index)) * sweep->stride;
-  for (size_t first = start; first < stop; first += tile) {
-    size_t end = wh_min(first + tile, stop), cluster = clustered ? cluster_holding(index, first) : 0;
-    for (probe *probe = sweep->probes; probe < sweep->probes + sweep->count; probe++) {
-      wh_reader reader;
-      start_reading(&reader, sweep->segment, probe, probe == sweep->probes, probe->best.limit < sweep->request->farthest);
-      if (clustered) read_within_bound(&reader, index, probe->gaps, cluster, first, end);
-      else if (sweep->stride == 1) wh_read(&reader, first, end);
-      else for (size_t block = first; block < end; block += sweep->stride) wh_read(&reader, block, block + 1);
-      wh_flush(&reader);
-    }
+  const wildhash_index *index = sweep->segment->file;
+  size_t first = item * sweep->stretch, end = wh_min(first + sweep->stretch, sweep->segment->blocks);
+  size_t cluster = index ? cluster_holding(index, first) : 0;
+  for (probe *probe = sweep->probes; probe < sweep->probes + sweep->count; probe++) {
+    wh_reader reader;
+    start_reading(&reader, sweep->segment, probe, probe == sweep->probes, probe->best.limit < sweep->request->farthest);
+    if (index) read_within_bound(&reader, index, probe->gaps, cluster, first, end);
+    else wh_read(&reader, first, end);
+    wh_flush(&reader);
   }
 }
 
-// Reads one block in every `stride`.
-static void sweep_segment(request *request, probe *probes, size_t count, wh_segment *segment, size_t stride) {
-  size_t size = block_size(request->index), stretch = wh_parts(STRETCH_BYTES, size) * stride;
-  unsigned threads = wh_threads_for((uint64_t)segment->blocks * size / stride, request->sweep_threads);
+// Sweeps a clustered file, or the additions to any file.
+static void sweep_blocks(request *request, probe *probes, size_t count, wh_segment *segment) {
+  size_t size = block_size(request->index), stretch = wh_parts(STRETCH_BYTES, size);
+  unsigned threads = wh_threads_for((uint64_t)segment->blocks * size, request->sweep_threads);
   // Long stretches keep the prefetchers going. Several for each thread even out the load.
   if (count == 1) stretch = threads == 1 ? segment->blocks + 1 : wh_max(stretch, segment->blocks / (16 * threads));
-  sweep sweep = {request, probes, count, segment, stride, stretch};
-  wh_parallel(threads, wh_parts(segment->blocks, stretch), sweep_stretch, &sweep);
+  sweep sweep = {request, probes, count, segment, stretch, 0};
+  wh_parallel(threads, wh_parts(segment->blocks, stretch), sweep_some_blocks, &sweep);
 }
 
-// Most of the cost of a large k is in results that are later beaten. So a sample guesses each final limit,
-// with a margin of three standard deviations.
+static void sweep_some_slabs(void *context, size_t item) {
+  const sweep *sweep = context;
+  const wildhash_index *index = sweep->request->index;
+  bool copying = sweep->count >= FEWEST_TO_COPY;
+  size_t lines = copying ? WH_COPY_LINES : sweep->lines, digits = 0;
+  for (size_t i = 0; i < sweep->count; i++) digits = wh_max(digits, sweep->probes[i].terms.digits);
+  uint8_t *memory = malloc((lines * (digits + copying * index->slab.planes) + 1) * WH_LINE);
+  if (!memory) {
+    sweep->request->out_of_memory = true;
+    return;
+  }
+  uint8_t *sums = memory + -(uintptr_t)memory % WH_LINE, *copy = sums + lines * digits * WH_LINE;
+  wh_source source = lines > 1 && index->size > CACHE_BYTES ? WH_MEMORY : WH_FAR_CACHE;
+  for (size_t slab = item * sweep->stretch; slab < wh_min((item + 1) * sweep->stretch, index->slab.count); slab++) {
+    for (size_t first = 0; first < sweep->lines; first += lines) {
+      wh_tile tile = wh_tile_at(sweep->segment, slab, first, wh_min(lines, sweep->lines - first), source);
+      if (copying) tile = wh_copy_tile(index, tile, copy);
+      for (size_t i = 0; i < sweep->count; i++) {
+        wh_read_tile(sweep->segment, tile, &sweep->probes[i].terms, &sweep->probes[i].best, sums);
+        if (i > 0 && tile.source == WH_MEMORY) tile.source = WH_FAR_CACHE; // two queries have read most planes
+      }
+    }
+  }
+  free(memory);
+}
+
+// Sweeps the first `lines` lines of each slab of a flat file.
+static void sweep_slabs(request *request, probe *probes, size_t count, size_t lines) {
+  wh_slabs slab = request->index->slab;
+  uint64_t bytes_read = (uint64_t)slab.count * slab.size / slab.lines * lines / 2;
+  unsigned threads = wh_threads_for(bytes_read * count, request->sweep_threads);
+  sweep sweep = {request, probes, count, &request->stored, slab.count / (16 * threads) + 1, lines};
+  wh_parallel(threads, wh_parts(slab.count, sweep.stretch), sweep_some_slabs, &sweep);
+}
+
+// Most of the cost of a large k is in results that are later beaten. So the first line of each slab guesses each
+// final limit, with a margin of three standard deviations.
 static void guess_limits(request *request, probe *probes, size_t count) {
-  size_t k = request->k, expected = k / SAMPLE_STRIDE + 1, deviation = 0;
-  if (expected < 4 || request->stored.blocks * WH_LANES < 8 * k) return;
+  size_t k = request->k, lines = request->index->slab.lines, expected = k / lines + 1, deviation = 0;
   while (deviation * deviation < expected) deviation++;
+  if (expected < 4 || expected + 3 * deviation > k / 3) return;
   for (size_t i = 0; i < count; i++) wh_best_reset(&probes[i].best, expected + 3 * deviation, request->farthest);
-  sweep_segment(request, probes, count, &request->stored, SAMPLE_STRIDE);
+  sweep_slabs(request, probes, count, 1);
   for (size_t i = 0; i < count; i++) {
     probes[i].gambled = probes[i].best.limit < request->farthest;
     wh_best_reset(&probes[i].best, k, probes[i].best.limit);
@@ -187,14 +220,17 @@ static void guess_limits(request *request, probe *probes, size_t count) {
 
 static void find_best(request *request, probe *probes, size_t count, bool may_gamble, uint32_t *scratch) {
   bool clustered = request->index->header.clusters;
+  size_t plane_lines = count < FEWEST_TO_COPY ? request->index->slab.lines : WH_COPY_LINES;
   for (probe *probe = probes; probe < probes + count; probe++) {
     probe->gambled = false;
     wh_best_reset(&probe->best, request->k, request->farthest);
     if (clustered) read_nearest_clusters(request, probe, may_gamble, scratch);
+    else probe->terms = wh_terms_of(request->index, &probe->query, plane_lines, probe->gaps);
   }
   if (!clustered && may_gamble) guess_limits(request, probes, count);
-  sweep_segment(request, probes, count, &request->stored, 1);
-  sweep_segment(request, probes, count, &request->added, 1);
+  if (clustered) sweep_blocks(request, probes, count, &request->stored);
+  else sweep_slabs(request, probes, count, request->index->slab.lines);
+  sweep_blocks(request, probes, count, &request->added);
   for (probe *probe = probes; probe < probes + count; probe++) {
     wh_best_sort(&probe->best);
     if (probe->gambled && probe->best.count < request->k) find_best(request, probe, 1, false, scratch);
@@ -217,8 +253,9 @@ static void answer_group(void *context, size_t group) {
   size_t first = group * request->group_size, count = wh_min(request->group_size, request->query_count - first);
   size_t words = request->index->words, clusters = request->index->header.clusters;
   size_t code_size = request->index->header.code_size, ready = 0;
-  // Each query's code and gaps, then room to order the clusters.
-  size_t each = words + clusters, scratch_size = clusters ? clusters + request->farthest + 2 : 0;
+  // Each query's code and its gaps or terms, then room to order the clusters.
+  size_t each = words + (clusters ? clusters : wh_terms_room(request->index, request->weights));
+  size_t scratch_size = clusters ? clusters + request->farthest + 2 : 0;
   uint32_t *memory = malloc((count * each + scratch_size) * sizeof *memory);
   probe probes[MOST_IN_GROUP];
   for (; memory && ready < count && wh_best_create(&probes[ready].best, request->k, request->farthest); ready++) {
@@ -284,10 +321,10 @@ wildhash_status wh_search(const wildhash_index *index, const wh_additions *addit
   return answer(&request, additions, options, found);
 }
 
-// Writes the logits' signs to `code` and their rounded sizes to the planes of `weights`, which start as zeros.
+// Writes the logits' signs to `code` and their rounded sizes to the digits of `weights`, which start as zeros.
 // Returns the sum of the weights.
 static uint32_t quantise(const float *logits, size_t bits, size_t words, uint8_t *code, uint8_t *weights) {
-  double largest = 0, heaviest = (double)wh_min((1 << WH_PLANES) - 1, (WH_NO_LIMIT - 1) / bits);
+  double largest = 0, heaviest = (double)wh_min((1 << WH_WEIGHT_DIGITS) - 1, (WH_NO_LIMIT - 1) / bits);
   for (size_t bit = 0; bit < bits; bit++)
     if (fabsf(logits[bit]) > largest) largest = fabsf(logits[bit]);
   double scale = largest > 0 ? heaviest / largest : 0;
@@ -295,8 +332,8 @@ static uint32_t quantise(const float *logits, size_t bits, size_t words, uint8_t
   for (size_t bit = 0; bit < bits; bit++) {
     uint32_t weight = (uint32_t)(fabsf(logits[bit]) * scale + 0.5), shift = 7 - bit % 8;
     code[bit / 8] |= (uint8_t)((logits[bit] > 0) << shift);
-    for (size_t plane = 0; plane < WH_PLANES; plane++)
-      weights[plane * words * 4 + bit / 8] |= (uint8_t)((weight >> (WH_PLANES - 1 - plane) & 1) << shift);
+    for (size_t digit = 0; digit < WH_WEIGHT_DIGITS; digit++)
+      weights[digit * words * 4 + bit / 8] |= (uint8_t)((weight >> (WH_WEIGHT_DIGITS - 1 - digit) & 1) << shift);
     total += weight;
   }
   return total;
@@ -309,7 +346,7 @@ wildhash_status wh_shortlist(const wildhash_index *index, const wh_additions *ad
   size_t bits = wildhash_bits(index), words = index->words;
   for (size_t bit = 0; bit < bits; bit++)
     if (!isfinite(logits[bit])) return WILDHASH_BAD_ARGUMENT;
-  uint32_t *code = calloc((1 + WH_PLANES) * words, sizeof *code);
+  uint32_t *code = calloc((1 + WH_WEIGHT_DIGITS) * words, sizeof *code);
   if (!code) return WILDHASH_NO_MEMORY;
   request request = {.index = index, .queries = (uint8_t *)code, .weights = code + words, .query_count = 1,
                      .row_size = n, .ids = ids};

@@ -39,6 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (size < sizeof header) return 0;
   memcpy(&header, data, sizeof header);
   if (header.code_size > LARGEST_FILE || header.blocks > LARGEST_FILE || header.clusters > LARGEST_FILE) return 0;
+  if (!header.clusters) header.blocks = wh_slabs_of(&header).blocks;
   uint64_t claimed = wh_layout_of(&header).size;
   if (claimed > LARGEST_FILE) return 0;
   uint8_t *forged = calloc(claimed, 1);

@@ -25,7 +25,7 @@ def cases(draw):
     # Few kinds and little noise make ties. Bits that are all alike reach the largest distance.
     kinds = random.random((draw(st.sampled_from([1, 3, 50])), 8 * size)) < draw(st.sampled_from([0, 0.5, 0.5]))
     noise = draw(st.sampled_from([0, 0.01, 0.1, 0.5]))
-    bits = kinds[random.integers(len(kinds), size=count + 9)] ^ (random.random((count + 9, 8 * size)) < noise)
+    bits = kinds[random.integers(len(kinds), size=count + 13)] ^ (random.random((count + 13, 8 * size)) < noise)
     bits[count] ^= True
     mask, allowed = np.ones(count, bool), None
     if (share := draw(st.sampled_from([None, None, 0, 0.01, 0.5]))) is not None:
@@ -36,7 +36,7 @@ def cases(draw):
     mask[removed] = False
     return SimpleNamespace(
         bits=bits[:count],
-        queries=bits[count:][: draw(st.sampled_from([1, 2, 9]))],
+        queries=bits[count:][: draw(st.sampled_from([1, 2, 13]))],
         layout=(np.packbits(bits[:count], axis=1), draw(st.sampled_from([0, 16, 48])), removed),
         k=draw(st.integers(0, 20) | st.integers(21, 400) | st.just(count + 3)),
         mask=mask,
@@ -100,10 +100,25 @@ def test_threads_change_nothing(kernel, index_file, centres, queries):
     np.testing.assert_array_equal(np.array(shared)[:, -1], nearest(bits, bits[queries - 1], 200, bits[:, 0] < 2))
 
 
-def test_a_misleading_sample_does_not_cut_the_results_short(kernel, index_file):
-    """The first block is always sampled, and here holds the only near codes."""
-    codes = np.full((5000, 8), 255, np.uint8)
-    codes[:16] = 0
-    distances, ids = kernel.search(index_file(codes), codes[:1], 200)
-    assert ids[0].tolist() == list(range(200))
-    assert distances[0].tolist() == [0] * 16 + [64] * 184
+@pytest.mark.parametrize("queries", [1, 3, 13])
+@pytest.mark.parametrize("ones", [0.3, 0.7])
+def test_a_flat_index_larger_than_the_cache_equals_numpy(kernel, index_file, ones, queries):
+    random = np.random.default_rng(0)
+    codes, query = random.integers(0, 256, (140_001, 32), np.uint8), random.random(256) < ones
+    file, bits, everything = index_file(codes), np.unpackbits(codes, axis=1), np.ones(len(codes), bool)
+    distances, ids = kernel.search(file, np.packbits([query] * queries, axis=1), 400)
+    np.testing.assert_array_equal([distances[-1], ids[-1]], nearest(bits, query, 400, everything))
+    if queries == 1:
+        weights = np.arange(256, dtype=np.uint8) % 16
+        shortlist = kernel.shortlist(file, np.float32(np.where(query, 1, -1) * weights), 400)
+        np.testing.assert_array_equal(shortlist, nearest(bits, query, 400, everything, weights)[1])
+
+
+@pytest.mark.parametrize("queries", [1, 13])
+def test_a_misleading_sample_does_not_cut_the_results_short(kernel, index_file, queries):
+    """The first codes are always sampled, and here are the only near ones."""
+    codes = np.full((9000, 8), 255, np.uint8)
+    codes[:100] = 0
+    distances, ids = kernel.search(index_file(codes), codes[:queries], 200)
+    assert ids.tolist() == [list(range(200))] * queries
+    assert distances.tolist() == [[0] * 100 + [64] * 100] * queries

@@ -122,7 +122,7 @@ def test_clustering_turns_itself_on_only_where_it_can_help(large):
     assert HammingIndex(large[1][:10_000]).clusters == 0
     flat = HammingIndex(random_codes(70_000))
     assert flat.clusters == 0
-    assert flat.nbytes < 32.01 * len(flat)
+    assert flat.nbytes < 35 * len(flat)
 
 
 @pytest.mark.parametrize("k", [1, 50, 1000])

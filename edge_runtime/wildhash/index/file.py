@@ -68,7 +68,7 @@ class IndexFile:
         header.count, header.code_size = codes.shape
         header.next_id, header.clustered_at = contents.next_id, contents.clustered_at
         header.has_ids = centres is not None or contents.ids is not None
-        header.blocks = -(-len(codes) // LANES)
+        header.blocks = lib.wh_slabs_of(header).blocks
         rows = None
         if centres is not None:
             rows, starts, radii = _arrange(contents, centres)
@@ -76,16 +76,18 @@ class IndexFile:
 
         layout = lib.wh_layout_of(header)
         memory = aligned_zeros(layout.size)
-        store(memory[layout.codes :], codes, rows=rows)
         ids = memory[layout.ids : layout.codes].view(np.uint32)
         ids[:] = EMPTY_SLOT
         if centres is not None and rows is not None:
+            store(memory[layout.codes :], codes, rows=rows)
             store(memory[layout.centres :], centres)
             memory[layout.starts :].view(np.uint32)[: len(starts)] = starts
             memory[layout.radii :].view(np.uint16)[: len(radii)] = radii
             ids[:] = rows if contents.ids is None else np.append(contents.ids, ids[:1]).take(rows, mode="clip")
-        elif contents.ids is not None:
-            ids[: len(codes)] = contents.ids
+        else:
+            lib.wh_store_planes(header, pointer("uint8_t", memory[layout.codes :]), pointer("uint8_t", codes))
+            if contents.ids is not None:
+                ids[: len(codes)] = contents.ids
         lib.wh_seal(pointer("uint8_t", memory), header)
         return cls.from_memory(memory)
 
@@ -109,9 +111,11 @@ class IndexFile:
         """A copy of the codes whose ids are set in a mask of `next_id` booleans."""
         file, layout, ids = self.view(), lib.wh_layout_of(self._header), self.slot_ids()
         slots = np.flatnonzero(np.append(wanted, False).take(ids, mode="clip"))
-        codes = load(file[layout.codes :], self.code_size).take(slots, axis=0)
         if not self.cluster_count:
-            return Contents(codes, self.next_id, ids[slots])
+            codes = np.zeros((len(ids), self.code_size), np.uint8)
+            lib.wh_load_planes(self._header, pointer("uint8_t", file[layout.codes :]), pointer("uint8_t", codes))
+            return Contents(codes.take(slots, axis=0), self.next_id, ids[slots])
+        codes = load(file[layout.codes :], self.code_size).take(slots, axis=0)
         centres = load(file[layout.centres : layout.starts], self.code_size).copy()
         starts = file[layout.starts :].view(np.uint32)[: self.cluster_count + 1]
         of_blocks = np.repeat(np.arange(self.cluster_count, dtype=np.uint16), np.diff(starts))

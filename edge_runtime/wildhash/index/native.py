@@ -10,6 +10,11 @@ from wildhash.index._scan import ffi, lib
 from wildhash.index.checks import ArgumentError
 
 LANES = 16  # codes in a block
+# Parsed once, since a search of a small index takes only microseconds.
+_ARRAY_OF = {
+    element: ffi.typeof(f"{element}[]")
+    for element in ("uint8_t", "uint16_t", "uint32_t", "int32_t", "int64_t", "float")
+}
 
 
 class IndexFileError(WildhashError):
@@ -18,7 +23,7 @@ class IndexFileError(WildhashError):
 
 def pointer(element: str, array: np.ndarray | None) -> Any:
     """A C pointer into a contiguous array, which it keeps alive."""
-    return ffi.NULL if array is None else ffi.from_buffer(element + "[]", array)
+    return ffi.NULL if array is None else ffi.from_buffer(_ARRAY_OF[element], array)
 
 
 def check(status: int, path: str | None = None) -> None:
