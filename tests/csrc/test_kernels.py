@@ -60,7 +60,7 @@ def test_shortlist_equals_numpy(kernel, index_file, case):
     weights[0] = 15  # so that rounding the logits to 16 levels changes nothing
     logits = np.where(case.queries[0], weights, -weights).astype(np.float32) / 4
     ids = kernel.shortlist(index_file(*case.layout), logits, case.k, case.allowed)
-    distances, ranking = nearest(case.bits, case.queries[0], None, case.mask, weights)
+    _, ranking = nearest(case.bits, case.queries[0], None, case.mask, weights)
     if case.layout[1] and case.k < len(ranking):  # only the nearest clusters need be visited
         assert len(ids) == case.k
         np.testing.assert_array_equal(ids, ranking[np.isin(ranking, ids)])
