@@ -101,7 +101,7 @@ class Export:
         plans = plan_int8(graph, inputs) if self.variant.precision == "int8" else {}
         self.tensors |= {f"{layer}.input_scales": plan.input_scales.numpy() for layer, plan in plans.items()}
         self.templates[tower] = template = make_template(graph, inputs[:1], plans)
-        (folder / f"{tower}.onnx").write_bytes(template.graph)
+        template.write_graphs(folder)
         fill_weights(folder / f"{tower}.weights", template.slots, self._base, self.tensors)
 
     def _write_tflite(self, tower: str, folder: Path) -> None:

@@ -40,8 +40,8 @@ def write_template(export: Export, adapter: Path, folder: Path) -> None:
     }
     scales = {name: value.astype(np.float16) for name, value in export.tensors.items() if name.endswith(".input_scales")}
     folder.mkdir(parents=True, exist_ok=True)
-    for tower, template in export.templates.items():
-        (folder / f"{tower}.onnx").write_bytes(template.graph)
+    for template in export.templates.values():
+        template.write_graphs(folder)
     for name in (SETTINGS, WEIGHTS) if not adapter.samefile(folder) else ():
         shutil.copyfile(adapter / name, folder / name)
     (folder / "calibration.safetensors").write_bytes(safetensors.numpy.save(scales))

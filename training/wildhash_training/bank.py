@@ -25,8 +25,9 @@ class Bank:
         self.latest[rows[:fresh]] = encoded.detach()
         return torch.cat([encoded, self.latest[rows[fresh:]]])
 
-    def sample(self, count: int) -> Tensor:
-        return torch.randperm(len(self))[:count]
+    def sample(self, count: int, start: int = 0) -> Tensor:
+        """Random rows, from `start` on."""
+        return start + torch.randperm(len(self) - start)[:count]
 
     def refresh(self) -> None:
         self.latest = self.feed.embeddings()

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, PartialState
+from torch.nn import functional
 
 from wildhash.errors import WildhashError
 from wildhash_training.curves import write_curves
@@ -44,6 +45,8 @@ def train(recipe: Recipe, out: Path) -> bool:
     torch.manual_seed(recipe.seed)
     model, material, lora = prepare(recipe, accelerator.device, precision)
     out.mkdir(parents=True, exist_ok=True)
+    place = f"{accelerator.num_processes} processes" if accelerator.num_processes > 1 else "one process"
+    console.print(f"Learning from {len(material.train_rows):,} photos, in {place} on {accelerator.device.type}.")
     history = Run(recipe, out, accelerator, model, material, lora).finish() if recipe.schedule.epochs else []
     if accelerator.is_main_process:
         model.centre = material.photos.latest[material.train_rows].mean(0)
@@ -76,7 +79,7 @@ class Run:
     ) -> None:  # fmt: skip
         self._recipe, self._schedule, self._out = recipe, recipe.schedule, out
         self._accelerator, self._model, self._material = accelerator, model, material
-        self._tuning_epochs = self._schedule.tuning_epochs if lora else 0
+        self._tuning_epochs = 0 if not lora else self._schedule.tuning_epochs if recipe.trains_heads else self._schedule.epochs
         self._objective = Objective(model, material, recipe, lora).to(accelerator.device)
         heads = [weight for name, weight in self._objective.named_parameters() if not name.startswith("lora.")]
         optimiser = torch.optim.AdamW(
@@ -136,7 +139,8 @@ class Run:
     @torch.no_grad()
     def _measure(self, epoch: int) -> dict[str, float]:
         material = self._material
-        logits = self._model.photo_head.to(self._accelerator.device)(material.photos.latest[material.train_rows[::4]])
+        # Each species counts once, so that a survey of mostly deer doesn't look like a collapse.
+        logits = self._model.photo_head.to(self._accelerator.device)(functional.normalize(material.species_means(), dim=-1))
         spread = torch.tensor(bit_balance(logits.cpu().numpy())["independent_bits"], device=logits.device)
         record = {"independent_bits": self._accelerator.reduce(spread, "mean").item()}
         # Held-out photos aren't in the batches, so their embeddings are up to date only once the encoders are frozen.

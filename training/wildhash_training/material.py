@@ -40,6 +40,8 @@ class Material:
     def __post_init__(self) -> None:
         self.train_rows = torch.tensor([row for row, split in enumerate(self.splits) if split == "train"])
         self.learned = torch.cat([self.labels[self.train_rows].unique(), self.rehearsed])
+        # A run that holds out photos also holds out the first general texts, to see what becomes of unmet ones.
+        self.held_texts = len(self.general_texts) // 16 if len(self.train_rows) < len(self.splits) else 0
 
     @property
     def banks(self) -> list[Bank]:
@@ -50,7 +52,7 @@ class Material:
         fresh = len(rows) if tuning else 0
         rows = _topped_up(rows, self.train_rows, size)
         photos, labels = self.photos.draw(rows, fresh), self.labels[rows]
-        general_rows, text_rows = self.general_photos.sample(size // 4), self.general_texts.sample(size)
+        general_rows, text_rows = self.general_photos.sample(size // 4), self.general_texts.sample(size, self.held_texts)
         anchor_photos = torch.cat([photos, self.general_photos.draw(general_rows, -(-fresh // 8))])
         original_photos = torch.cat([self.photos.original[rows], self.general_photos.original[general_rows]])
         if len(self.rehearsed):

@@ -118,14 +118,20 @@ class Recipe(Section):
     loss: Loss = Loss()
     schedule: Schedule = Schedule()
 
+    @property
+    def trains_heads(self) -> bool:
+        """Whether anything is left to learn once the encoders are frozen."""
+        return self.loss.trains_codes or bool(self.heads.refiner and self.loss.embedding_contrast)
+
     @model_validator(mode="after")
     def _is_consistent(self) -> "Recipe":
         if not (self.backbone or self.start_from):
             raise ValueError("name a `backbone`, or an adapter to `start_from`")
         if self.heads.start == "random" and not self.heads.hidden:
             raise ValueError("heads that start at random need `heads.hidden`")
-        if self.schedule.epochs and not (self.loss.trains_codes or self.loss.embedding_contrast):
-            raise ValueError("every loss is 0, so there is nothing to learn")
+        trains_encoders = self.loss.embedding_contrast and (self.lora.photo_blocks or self.lora.text_blocks)
+        if self.schedule.epochs and not (self.trains_heads or trains_encoders):
+            raise ValueError("no loss reaches any weight, so there is nothing to learn")
         return self
 
 

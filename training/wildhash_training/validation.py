@@ -8,8 +8,6 @@ from wildhash_training.material import Material
 from wildhash_training.metrics import HITS, mean_average_precision, shared_hits, top_scores
 from wildhash_training.model import HashModel, refined
 
-_FREE_TEXTS = 500
-
 
 @torch.no_grad()
 def validate(model: HashModel, material: Material) -> dict[str, float]:
@@ -29,8 +27,8 @@ def validate(model: HashModel, material: Material) -> dict[str, float]:
             for mode, scores in (("codes", model.text_head(texts) @ codes.T), ("embeddings", texts @ photos.T)):
                 record[f"{name}_{mode}"] = mean_average_precision(labels[_top(scores, HITS)] == species[:, None], counts)
     texts = material.general_texts
-    ours = refined(model.refiner, texts.latest[:_FREE_TEXTS]) @ photos.T
-    theirs = texts.original[:_FREE_TEXTS] @ material.photos.original[rows].T
+    ours = refined(model.refiner, texts.latest[: material.held_texts]) @ photos.T
+    theirs = texts.original[: material.held_texts] @ material.photos.original[rows].T
     return record | {"top_10_kept": shared_hits(_top(ours, 10), _top(theirs, 10))}
 
 

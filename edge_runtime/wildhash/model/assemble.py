@@ -59,11 +59,11 @@ def _build(template: Path, folder: Path, progress: Callable[[str, int, int], Non
             progress("Assembling the model", done, total)
 
     for tower, slots in plan["slots"].items():
-        shutil.copyfile(template / f"{tower}.onnx", folder / f"{tower}.onnx")
         places = (Slot(*slot) for slot in counted(slots))
         fill_weights(folder / f"{tower}.weights", places, lambda weight: read(*plan["sources"][weight]), tensors)
     write_token_table(folder, (read(name, at, min(at + _TABLE_ROWS_AT_ONCE, rows)) for at in counted(list(starts))))
     write_heads(folder, tensors, plan["slots"])
     shutil.copyfile(tokenizer, folder / plan["tokenizer"]["name"])
-    shutil.copyfile(template / "NOTICE", folder / "NOTICE")
+    for path in (template / "NOTICE", *template.glob("*.onnx")):
+        shutil.copyfile(path, folder / path.name)
     write_manifest(folder, json.loads((template / "manifest.json").read_bytes()))

@@ -12,15 +12,15 @@ from wildhash.model.arrays import Floats
 
 
 def head_logits(weights: Mapping[str, Floats], head: str, embeddings: Floats) -> Floats:
-    """The logits of one head: a linear map, plus an MLP where the head has one."""
+    """The logits of one head: a linear map, an MLP, or their sum."""
 
     def layer(name: str, x: Floats) -> Floats:
         return x @ weights[f"{head}.{name}.weight"].T + weights[f"{head}.{name}.bias"]
 
-    logits = layer("direct", embeddings)
-    if f"{head}.hidden.weight" in weights:
-        logits += layer("out", _gelu(layer("hidden", embeddings)))
-    return logits
+    if f"{head}.hidden.weight" not in weights:
+        return layer("direct", embeddings)
+    logits = layer("out", _gelu(layer("hidden", embeddings)))
+    return logits + layer("direct", embeddings) if f"{head}.direct.weight" in weights else logits
 
 
 def pack(logits: Floats) -> NDArray[np.uint8]:

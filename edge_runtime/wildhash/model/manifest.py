@@ -81,7 +81,7 @@ def staged(folder: Path) -> Iterator[Path]:
 
 def _strangers(folder: Path) -> list[str]:
     ours = {"bundle", "photo", "text", "tokens", "tokenizer", "heads", "NOTICE"}
-    return [path.name for path in folder.glob("*") if path.is_dir() or path.stem not in ours]
+    return [path.name for path in folder.glob("*") if path.is_dir() or path.name.partition(".")[0] not in ours]
 
 
 def _manifest_checksum(manifest: Manifest) -> str:
