@@ -106,7 +106,9 @@ class Export:
 
     def _write_tflite(self, tower: str, folder: Path) -> None:
         example = self._calibration.inputs(self.model, tower)[:1]
-        content = tflite.convert(Graph(self.model, tower), example, lambda name: merged_weight(name, self._base, self.tensors))
+        content = tflite.convert(
+            Graph(self.model, tower), example, lambda name: merged_weight(name, self._base, self.tensors)
+        )
         if self.variant.precision == "int8":
             content = tflite.quantise(content)
         tflite.check_operators(content)
@@ -121,7 +123,9 @@ class Export:
         self._tokenizer, kept = prune_vocabulary(whole, variant.languages, texts, variant.tokens)
         self._table = None if self._table is None else self._table[kept]
         covered = set(kept)
-        self._check = self._check._replace(texts=[text for text in self._check.texts if covered.issuperset(whole(text))])
+        self._check = self._check._replace(
+            texts=[text for text in self._check.texts if covered.issuperset(whole(text))]
+        )
 
     def _base(self, name: str) -> Floats:
         return self._weights[name].numpy()

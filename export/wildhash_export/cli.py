@@ -27,8 +27,12 @@ _precision = click.option("--precision", type=click.Choice(["int8", "float"]), d
 @click.option("--text-only", is_flag=True, help="Leave out the photo tower, for a device that only searches.")
 @click.option("--languages", metavar="en,de", default="", help="Prune the vocabulary to these languages.")
 @click.option("--words", type=_Existing, multiple=True, help="A list, names table or WordNet folder to keep words of.")
-@click.option("--tokens", type=click.IntRange(4000), default=28_000, show_default=True, help="A pruned vocabulary's size.")
-@click.option("--template", type=click.Path(path_type=Path), metavar="DIR", help="Also write a template for the package.")
+@click.option(
+    "--tokens", type=click.IntRange(4000), default=28_000, show_default=True, help="A pruned vocabulary's size."
+)
+@click.option(
+    "--template", type=click.Path(path_type=Path), metavar="DIR", help="Also write a template for the package."
+)
 def export(
     adapter: str, photos: Path | None, to: Path | None, runtime: str, precision: str, text_only: bool, languages: str,
     words: tuple[Path, ...], tokens: int, template: Path | None,
@@ -64,7 +68,9 @@ def export(
 @_runtime
 @_precision
 @click.option("--bits", type=click.Choice([128, 256, 512]), default=256, show_default=True)
-@click.option("--texts", type=click.IntRange(16), default=2000, show_default=True, help="How many texts to fit the heads to.")
+@click.option(
+    "--texts", type=click.IntRange(16), default=2000, show_default=True, help="How many texts to fit the heads to."
+)
 def build(backbone: str, photos: Path, to: Path | None, runtime: str, precision: str, bits: int, texts: int) -> None:
     """Make a bundle from BACKBONE with no training: bioclip, bioclip-2, hf-hub:REPO for open_clip, or a folder."""
     from wildhash_export.bundle import Export, Variant
@@ -76,7 +82,13 @@ def build(backbone: str, photos: Path, to: Path | None, runtime: str, precision:
     name = re.sub(r"[^\w.-]+", "-", Path(backbone).name.lower()).strip(".-") or "model"
     recipe = read_recipe(
         "untrained",
-        {"name": name, "backbone": backbone, "bits": bits, "data": {"photos": photos}, "anchors": {"text_count": texts}},
+        {
+            "name": name,
+            "backbone": backbone,
+            "bits": bits,
+            "data": {"photos": photos},
+            "anchors": {"text_count": texts},
+        },
     )
     with tempfile.TemporaryDirectory() as adapter:
         train(recipe, Path(adapter))
@@ -89,7 +101,12 @@ def _write(work: "Export", to: Path | None) -> None:
 
     if to is None:  # Named by content too, so that it never replaces a bundle that some library is pinned to.
         manifest, variant = work.manifest(), work.variant
-        form = [variant.runtime, variant.precision, *([] if "photo" in variant.towers else ["text"]), *variant.languages]
+        form = [
+            variant.runtime,
+            variant.precision,
+            *([] if "photo" in variant.towers else ["text"]),
+            *variant.languages,
+        ]
         to = bundles_folder() / "-".join([manifest["name"], *form, manifest["code_id"][:8]])
     for tower, parity in work.write(to).items():
         click.echo(f"The {tower} tower against torch: {parity}.", err=True)

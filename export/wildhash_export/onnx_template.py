@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import onnx
 import onnx.parser
@@ -83,13 +83,15 @@ class Int8Layer(nn.Module):
     def _product(self, x: Tensor, bias: Tensor | None) -> Tensor:
         inputs = (x, self.weight, self.weight_scales, None, bias)
         shape = (*x.shape[:-1], self.weight.shape[1])
-        return torch.onnx.ops.symbolic("com.microsoft::DynamicQuantizeMatMul", inputs, dtype=x.dtype, shape=shape, version=1)
+        return torch.onnx.ops.symbolic(
+            "com.microsoft::DynamicQuantizeMatMul", inputs, dtype=x.dtype, shape=shape, version=1
+        )
 
 
 class FusedAttention(nn.Module):
     def __init__(self, attention: Attention) -> None:
         super().__init__()
-        self.settings = {"num_heads": attention.heads, "unidirectional": int(attention.causal)}
+        self.settings: dict[str, Any] = {"num_heads": attention.heads, "unidirectional": int(attention.causal)}
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, sizes: Tensor | None) -> Tensor:
         bias = None if sizes is None else sizes.log()[:, None, None].expand(-1, 1, q.shape[1], -1)
@@ -147,7 +149,8 @@ def _hollow(model: onnx.ModelProto, tower: str, forms: Mapping[str, str]) -> Tem
             offset += length
         offset += -offset % _ALIGNMENT
     # The exporter's notes hold stack traces, with this machine's paths.
-    for item in (model, model.graph, *model.graph.node, *model.graph.input, *model.graph.output, *tensors.values()):
+    noted: list[Any] = [model, model.graph, *model.graph.node, *model.graph.input, *model.graph.output]
+    for item in (*noted, *tensors.values()):
         item.ClearField("metadata_props")
     model.graph.ClearField("value_info")
     return Template({f"{tower}.onnx": model.SerializeToString()}, slots)

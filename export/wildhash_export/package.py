@@ -36,9 +36,13 @@ def write_template(export: Export, adapter: Path, folder: Path) -> None:
         "tokenizer": _hub_file(backbone.name, backbone.tokenizer.rules.tokenizer)._asdict(),
         "token_table": [places[backbone.token_table.data_ptr()][0], 0, len(backbone.token_table)],
         "slots": slots,
-        "sources": {slot.name: source(slot.name) for own in slots.values() for slot in own if slot.name not in export.tensors},
+        "sources": {
+            slot.name: source(slot.name) for own in slots.values() for slot in own if slot.name not in export.tensors
+        },
     }
-    scales = {name: value.astype(np.float16) for name, value in export.tensors.items() if name.endswith(".input_scales")}
+    scales = {
+        name: value.astype(np.float16) for name, value in export.tensors.items() if name.endswith(".input_scales")
+    }
     folder.mkdir(parents=True, exist_ok=True)
     for template in export.templates.values():
         template.write_graphs(folder)

@@ -52,7 +52,9 @@ def check_parity(model: HashModel, bundle: Bundle, samples: Samples) -> dict[str
         parities[tower] = parity = _compare(*_run(bundle, tower, samples), *(x.numpy() for x in expected.values()))
         if not parity.meets(limit):
             way_out = "Export with --precision float" if limit is LIMITS["int8"] else "Try the other --format"
-            raise WildhashError(f"the exported {tower} tower drifts from torch: {parity}. Nothing was written. {way_out}.")
+            raise WildhashError(
+                f"the exported {tower} tower drifts from torch: {parity}. Nothing was written. {way_out}."
+            )
     return parities
 
 

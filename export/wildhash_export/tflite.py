@@ -26,7 +26,9 @@ def convert(graph: Graph, example: Tensor, weight: Callable[[str], Floats]) -> b
     with quiet(), contextlib.redirect_stdout(io.StringIO()):
         import litert_torch
 
-        return bytes(litert_torch.convert(graph.eval().requires_grad_(False), sample_kwargs={"input": example}).model_content())
+        return bytes(
+            litert_torch.convert(graph.eval().requires_grad_(False), sample_kwargs={"input": example}).model_content()
+        )
 
 
 def quantise(content: bytes) -> bytes:

@@ -17,7 +17,9 @@ _SOURCES = "A manifest, a folder with a folder for each species, or iNaturalist 
 @click.argument("recipe")
 @click.option("--data", type=_Existing, help=f"{_SOURCES} [default: the recipe's]")
 @click.option("--out", type=_Folder, metavar="DIR", help="Write the adapter here. [default: runs/NAME]")
-@click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a setting, as in schedule.epochs=10.")
+@click.option(
+    "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a setting, as in schedule.epochs=10."
+)
 @click.option("--root", type=_Folder, metavar="DIR", help="Where the recipe's relative paths start.")
 def train(recipe: str, data: Path | None, out: Path | None, changes: tuple[str, ...], root: Path | None) -> None:
     """Train an adapter from RECIPE: a TOML file, or the name of one in the package.
@@ -43,11 +45,23 @@ def train(recipe: str, data: Path | None, out: Path | None, changes: tuple[str, 
 @click.option("--data", type=_Existing, required=True, help=_SOURCES)
 @click.option("--out", type=_Folder, default="runs/evaluation", show_default=True, help="For the JSON and the plot.")
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
-@click.option("--scoring", type=click.Choice(["asymmetric", "hamming"]), default="asymmetric", show_default=True, help="For codes alone.")
+@click.option(
+    "--scoring",
+    type=click.Choice(["asymmetric", "hamming"]),
+    default="asymmetric",
+    show_default=True,
+    help="For codes alone.",
+)
 @click.option("--text-type", "text_types", type=click.Choice(TEXT_TYPES), multiple=True, help="[default: all five]")
-@click.option("--distorted", type=click.IntRange(0), default=300, show_default=True, help="How many photos to blur and occlude.")
-@click.option("--queries", type=_Existing, multiple=True, help="A CSV of free text, in a `query` or `query_text` column.")
-@click.option("--baseline", default="siglip2", show_default=True, help="The backbone whose top 10 --queries should keep.")
+@click.option(
+    "--distorted", type=click.IntRange(0), default=300, show_default=True, help="How many photos to blur and occlude."
+)
+@click.option(
+    "--queries", type=_Existing, multiple=True, help="A CSV of free text, in a `query` or `query_text` column."
+)
+@click.option(
+    "--baseline", default="siglip2", show_default=True, help="The backbone whose top 10 --queries should keep."
+)
 def evaluate(
     model: str | None, named: str | None, data: Path, out: Path, form: str, scoring: str, text_types: tuple[str, ...],
     distorted: int, queries: tuple[Path, ...], baseline: str,

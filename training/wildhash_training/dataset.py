@@ -39,7 +39,9 @@ class Species(NamedTuple):
         """The species in each of BioCLIP's five text types that its names allow."""
         ancestors = [rank for rank in self.lineage if rank != self.scientific.partition(" ")[0]]
         lineage = " ".join([*ancestors, self.scientific]) if ancestors and self.scientific else ""
-        paired = [name and self.common and f"{name} with common name {self.common}" for name in (self.scientific, lineage)]
+        paired = [
+            name and self.common and f"{name} with common name {self.common}" for name in (self.scientific, lineage)
+        ]
         texts = zip(TEXT_TYPES, (self.common, self.scientific, lineage, *paired), strict=True)
         return {kind: text for kind, text in texts if text}
 

@@ -40,7 +40,7 @@ def cached(label: str, key: str, items: Sequence[Item], compute: Callable[[slice
             done = int(count.read_text() or 0) if count.exists() and partial.exists() else 0
             rows = np.load(partial, mmap_mode="r+") if done else None
             for start in track(range(done, len(items), batch), label):
-                values = compute(slice(start, start + batch))
+                values: NDArray[Any] = compute(slice(start, start + batch))
                 if rows is None:
                     rows = np.lib.format.open_memmap(partial, "w+", values.dtype, (len(items), *values.shape[1:]))
                 rows[start : start + batch] = values
@@ -93,7 +93,9 @@ class Feed:
         self._batch = (8 if part == "photo" else 32) * (1 if self._device.type == "cpu" else 16)
         self._below = None
         if depth and items:
-            self._below = self._cached(f"Lower {part} blocks", model.digest(part, depth=depth) + str(depth), self._lower)
+            self._below = self._cached(
+                f"Lower {part} blocks", model.digest(part, depth=depth) + str(depth), self._lower
+            )
 
     def embed(self, rows: Sequence[int]) -> Tensor:
         """The embeddings of these items, with gradients."""

@@ -76,18 +76,18 @@ class HeadInTraining(nn.Module):
     def folded(self) -> Head:
         head = copy.deepcopy(self.head).requires_grad_(False)
         for layer in filter(None, (head.direct, head.hidden)):
-            layer.weight *= self.gain
-            layer.bias -= layer.weight @ self.centre
+            layer.weight.mul_(self.gain)
+            layer.bias.sub_(layer.weight @ self.centre)
         for parameter in head.out.parameters() if head.out else ():
-            parameter *= self.output_scale
+            parameter.mul_(self.output_scale)
         if isinstance(norm := self.norm, nn.BatchNorm1d):
             assert norm.running_var is not None and norm.running_mean is not None
             scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
             last = list(filter(None, (head.direct, head.out)))
             for layer in last:
-                layer.weight *= scale[:, None]
-                layer.bias *= scale
-            last[0].bias += norm.bias - norm.running_mean * scale
+                layer.weight.mul_(scale[:, None])
+                layer.bias.mul_(scale)
+            last[0].bias.add_(norm.bias - norm.running_mean * scale)
         return head
 
 

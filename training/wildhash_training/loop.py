@@ -79,7 +79,9 @@ class Run:
     ) -> None:  # fmt: skip
         self._recipe, self._schedule, self._out = recipe, recipe.schedule, out
         self._accelerator, self._model, self._material = accelerator, model, material
-        self._tuning_epochs = 0 if not lora else self._schedule.tuning_epochs if recipe.trains_heads else self._schedule.epochs
+        self._tuning_epochs = (
+            0 if not lora else self._schedule.tuning_epochs if recipe.trains_heads else self._schedule.epochs
+        )
         self._objective = Objective(model, material, recipe, lora).to(accelerator.device)
         heads = [weight for name, weight in self._objective.named_parameters() if not name.startswith("lora.")]
         optimiser = torch.optim.AdamW(
@@ -140,7 +142,9 @@ class Run:
     def _measure(self, epoch: int) -> dict[str, float]:
         material = self._material
         # Each species counts once, so that a survey of mostly deer doesn't look like a collapse.
-        logits = self._model.photo_head.to(self._accelerator.device)(functional.normalize(material.species_means(), dim=-1))
+        logits = self._model.photo_head.to(self._accelerator.device)(
+            functional.normalize(material.species_means(), dim=-1)
+        )
         spread = torch.tensor(bit_balance(logits.cpu().numpy())["independent_bits"], device=logits.device)
         record = {"independent_bits": self._accelerator.reduce(spread, "mean").item()}
         # Held-out photos aren't in the batches, so their embeddings are up to date only once the encoders are frozen.
@@ -160,7 +164,9 @@ class Run:
     def _checkpoint(self) -> None:
         """After each epoch of tuning. Epochs with frozen encoders can take less time than a checkpoint does."""
         due = len(self._history) <= max(1, self._tuning_epochs)
-        if self._accelerator.is_main_process and (due or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS):
+        if self._accelerator.is_main_process and (
+            due or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+        ):
             state = {
                 "recipe": self._recipe.model_dump_json(),
                 "history": self._history,

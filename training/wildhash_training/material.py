@@ -52,7 +52,10 @@ class Material:
         fresh = len(rows) if tuning else 0
         rows = _topped_up(rows, self.train_rows, size)
         photos, labels = self.photos.draw(rows, fresh), self.labels[rows]
-        general_rows, text_rows = self.general_photos.sample(size // 4), self.general_texts.sample(size, self.held_texts)
+        general_rows, text_rows = (
+            self.general_photos.sample(size // 4),
+            self.general_texts.sample(size, self.held_texts),
+        )
         anchor_photos = torch.cat([photos, self.general_photos.draw(general_rows, -(-fresh // 8))])
         original_photos = torch.cat([self.photos.original[rows], self.general_photos.original[general_rows]])
         if len(self.rehearsed):
@@ -75,7 +78,9 @@ class Material:
     def species_means(self) -> Tensor:
         """The mean embedding of each of the `learned` species."""
         photos = self.photos.latest[self.train_rows]
-        _, places, counts = self.labels[self.train_rows].to(photos.device).unique(return_inverse=True, return_counts=True)
+        _, places, counts = (
+            self.labels[self.train_rows].to(photos.device).unique(return_inverse=True, return_counts=True)
+        )
         sums = photos.new_zeros(len(counts), photos.shape[1]).index_add(0, places, photos)
         return torch.cat([sums / counts[:, None], self.prototypes])
 

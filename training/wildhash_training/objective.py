@@ -13,7 +13,7 @@ from wildhash_training.material import Batch, Material
 from wildhash_training.model import HashModel, refined
 from wildhash_training.recipe import Recipe
 
-K = lambda name, default: float(os.environ.get(name, default))
+K = lambda name, default: float(os.environ.get("K_" + name, default))
 # CLIP and SigLIP were pretrained with cosines scaled by about 100.
 _EMBEDDING_SCALE = 100.0
 _FIRST_CODE_SCALE = 30.0
@@ -77,7 +77,9 @@ class Objective(nn.Module):
             sides = (photo_logits, name_logits)
             return {
                 "alignment": losses.alignment(name_logits[batch.own], photo_logits, weights.straight_through == "all"),
-                "coding_rate": torch.stack([losses.coding_rate(side, weights.coding_rate_form) for side in sides]).mean(),
+                "coding_rate": torch.stack(
+                    [losses.coding_rate(side, weights.coding_rate_form) for side in sides]
+                ).mean(),
                 "logit_penalty": torch.stack([side.square().mean() for side in sides]).mean(),
                 "code_contrast": losses.contrast(self._code_scores(name_logits, photo_logits), batch.own),
             }

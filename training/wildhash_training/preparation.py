@@ -34,7 +34,7 @@ def prepare(recipe: Recipe, device: torch.device, precision: str) -> tuple[HashM
     model = _starting_model(recipe).to(device)
 
     def embedded(part: str, items: Sequence) -> Tensor | None:
-        return Feed(model, part, items, precision).embeddings() if recipe.shortcuts.distil else None
+        return Feed(model, part, items, precision).embeddings() if part in recipe.shortcuts.distil else None
 
     originals = embedded("photo", paths), embedded("photo", general_paths), embedded("text", texts)
     if recipe.shortcuts.photo_merges and not model.shortcuts()["photo_merges"]:
@@ -57,15 +57,16 @@ def prepare(recipe: Recipe, device: torch.device, precision: str) -> tuple[HashM
     bare = torch.cat([_name_rows(species, [text_type]) for text_type in ("common", "scientific")], dim=1)
     material = Material(
         species, labels, [example.split for example in examples], bank("photo", paths, originals[0]),
-        bank("text", names), _name_rows(species, data.text_types), bare, bank("photo", general_paths, originals[1]), bank("text", texts, originals[2]),
-        rehearsed, model.prototypes[rehearsed],
+        bank("text", names), _name_rows(species, data.text_types), bare,
+        bank("photo", general_paths, originals[1]), bank("text", texts, originals[2]), rehearsed, model.prototypes[rehearsed],
     )  # fmt: skip
     if recipe.heads.start == "random":
         model.photo_head, model.text_head = (Head(len(model.centre), model.bits, direct=False) for _ in range(2))
     elif not recipe.start_from:
         start_heads(model, material)
     tuned = [block for part, cut in cuts.items() if cut is not None for block in getattr(model, part).stack[cut:]]
-    lora = [weight.requires_grad_() for block in tuned for weight in add_lora(block, recipe.lora.rank)]
+    lora = [weight for block in tuned for weight in add_lora(block, recipe.lora.rank)]
+    nn.ParameterList(lora).requires_grad_()
     return model.to(device), material, lora
 
 
@@ -91,7 +92,7 @@ def _cut(tower: Tower, blocks: int | str) -> int | None:
     if not blocks:
         return None
     if not tower.stack:
-        raise WildhashError("LoRA can't reach into this backbone's tower. Set `lora.photo_blocks` and `text_blocks` to 0.")
+        raise WildhashError("LoRA can't reach this backbone's tower. Set `lora.photo_blocks` and `text_blocks` to 0.")
     return 0 if isinstance(blocks, str) else max(0, len(tower.stack) - blocks)
 
 

@@ -52,7 +52,7 @@ class Anchors(Section):
 class Shortcuts(Section):
     photo_merges: dict[int, int] = {}
     text_slots: Count = 0
-    distil: bool = True
+    distil: tuple[Literal["photo", "text"], ...] = ("photo", "text")
 
 
 class Lora(Section):

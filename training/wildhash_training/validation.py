@@ -25,10 +25,12 @@ def validate(model: HashModel, material: Material) -> dict[str, float]:
         if len(species):
             texts = refined(model.refiner, material.names.latest[material.bare_name_rows[species, text_type]])
             for mode, scores in (("codes", model.text_head(texts) @ codes.T), ("embeddings", texts @ photos.T)):
-                record[f"{name}_{mode}"] = mean_average_precision(labels[_top(scores, HITS)] == species[:, None], counts)
-    texts = material.general_texts
-    ours = refined(model.refiner, texts.latest[: material.held_texts]) @ photos.T
-    theirs = texts.original[: material.held_texts] @ material.photos.original[rows].T
+                record[f"{name}_{mode}"] = mean_average_precision(
+                    labels[_top(scores, HITS)] == species[:, None], counts
+                )
+    general = material.general_texts
+    ours = refined(model.refiner, general.latest[: material.held_texts]) @ photos.T
+    theirs = general.original[: material.held_texts] @ material.photos.original[rows].T
     return record | {"top_10_kept": shared_hits(_top(ours, 10), _top(theirs, 10))}
 
 

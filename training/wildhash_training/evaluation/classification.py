@@ -27,7 +27,9 @@ def few_shot(gallery: Gallery, stored: Floats, labels: Labels, shots: int) -> di
         drawn = [rng.permutation(rows) for rows in members]
         examples, others = np.stack([rows[:shots] for rows in drawn]), np.concatenate([rows[shots:] for rows in drawn])
         right = np.repeat(np.arange(len(drawn)), [len(rows) - shots for rows in drawn])
-        scores = (_centroid_scores(vectors, examples, others) for vectors in (gallery.embeddings, gallery.signs, stored))
+        scores = (
+            _centroid_scores(vectors, examples, others) for vectors in (gallery.embeddings, gallery.signs, stored)
+        )
         for mode, guesses in _guesses(*scores).items():
             accuracies[mode].append(float(100 * (guesses == right).mean()))
     return accuracies

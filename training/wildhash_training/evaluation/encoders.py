@@ -55,12 +55,16 @@ class BundleEncoder:
 
         key = f"{bundle.manifest['edition']} {distort.__name__ if distort else ''}"
         with ThreadPoolExecutor(threads := os.cpu_count() or 1) as pool:
-            rows = cached("Embedding photos", key, paths, lambda at: np.stack(list(pool.map(embed, paths[at]))), 8 * threads)
+            rows = cached(
+                "Embedding photos", key, paths, lambda at: np.stack(list(pool.map(embed, paths[at]))), 8 * threads
+            )
         return np.array(rows)
 
     def texts(self, texts: Sequence[str]) -> Floats:
         bundle = self._bundle
-        rows = cached("Embedding texts", bundle.text_id, texts, lambda at: np.stack(list(map(bundle.embed_text, texts[at]))), 16)
+        rows = cached(
+            "Embedding texts", bundle.text_id, texts, lambda at: np.stack(list(map(bundle.embed_text, texts[at]))), 16
+        )
         return np.array(rows)
 
     def photo_logits(self, embeddings: Floats) -> Floats:
@@ -80,7 +84,9 @@ class TorchEncoder:
         return Feed(self._model, "photo", paths, self._precision, distort=distort).embeddings().cpu().numpy()
 
     def texts(self, texts: Sequence[str]) -> Floats:
-        return refined(self._model.refiner, Feed(self._model, "text", texts, self._precision).embeddings()).cpu().numpy()
+        return (
+            refined(self._model.refiner, Feed(self._model, "text", texts, self._precision).embeddings()).cpu().numpy()
+        )
 
     def photo_logits(self, embeddings: Floats) -> Floats:
         return self._model.photo_head(torch.from_numpy(embeddings).to(self._device)).cpu().numpy()

@@ -41,7 +41,10 @@ class Gallery:
     def stored_embeddings(self) -> Floats:
         """The embeddings as a library gives them back."""
         everything = np.arange(len(self._stored))
-        return np.stack([rerank(axis, self._stored, everything) for axis in np.eye(len(self._centre), dtype="f4")], 1) + self._centre
+        return (
+            np.stack([rerank(axis, self._stored, everything) for axis in np.eye(len(self._centre), dtype="f4")], 1)
+            + self._centre
+        )
 
     def search(self, queries: Queries, k: int) -> Rankings:
         """The best k photos for each query. "reranked" takes the steps that a library's search does."""

@@ -32,7 +32,9 @@ class Report(NamedTuple):
         console = Console(markup=False, highlight=False)
         console.width = max(console.width, 110)
         console.print(table)
-        console.print("Bits: " + ", ".join(f"{name.replace('_', ' ')} {value:g}" for name, value in self.bit_balance.items()))
+        console.print(
+            "Bits: " + ", ".join(f"{name.replace('_', ' ')} {value:g}" for name, value in self.bit_balance.items())
+        )
 
     def save(self, folder: Path) -> None:
         from matplotlib.figure import Figure

@@ -43,7 +43,9 @@ def gallery_examples(source: Path) -> list[Example]:
     for splits in (("test", "unseen"), ("validation",), ("",)):
         if chosen := [example for example in examples if example.split in splits]:
             if not any(example.species for example in chosen):
-                raise WildhashError(f"no photo in {source} has a species name. Use a manifest, or a folder per species.")
+                raise WildhashError(
+                    f"no photo in {source} has a species name. Use a manifest, or a folder per species."
+                )
             check_examples(chosen, labelled=False)
             return chosen
     raise WildhashError(f"every row of {source} is for training. Mark some as 'test' in its split column.")
@@ -70,15 +72,22 @@ class Study:
             texts = {place: text for place, kind in enumerate(self._species) if (text := kind.texts().get(text_type))}
             if texts:
                 asked = np.array(list(texts))
-                precisions = _precisions(self._gallery, self._labels, Queries.of(self._encoder, [*texts.values()]), asked)
+                precisions = _precisions(
+                    self._gallery, self._labels, Queries.of(self._encoder, [*texts.values()]), asked
+                )
                 for group, members in self._groups.items():
                     yield from Row.of(MAP, f"{group}, {text_type}", precisions, members[asked])
         everyone = np.arange(len(self._species))
         precisions = _precisions(self._gallery, self._labels, self._names, everyone)
         supercategories = np.array([species.supercategory for species in self._species])
         for supercategory in filter(None, np.unique(supercategories)):
-            yield from Row.of(f"{MAP} by supercategory", str(supercategory), precisions, supercategories == supercategory)
-        first = {mode: 100 * (self._labels[hits[:, 0]] == everyone) for mode, hits in self._gallery.search(self._names, 1).items()}
+            yield from Row.of(
+                f"{MAP} by supercategory", str(supercategory), precisions, supercategories == supercategory
+            )
+        first = {
+            mode: 100 * (self._labels[hits[:, 0]] == everyone)
+            for mode, hits in self._gallery.search(self._names, 1).items()
+        }
         for group, members in self._groups.items():
             yield from Row.of("first hit right", group, first, members)
 
@@ -102,20 +111,30 @@ class Study:
         paths, names = [self._paths[row] for row in rows], Queries(*(part[asked] for part in self._names))
         for distort in (None, blur, occlusion) if photos else ():
             embeddings = self._encoder.photos(paths, distort) if distort else self._gallery.embeddings[rows]
-            precisions = _precisions(Gallery(self._encoder, embeddings, self._hamming), self._labels[rows], names, asked)
+            precisions = _precisions(
+                Gallery(self._encoder, embeddings, self._hamming), self._labels[rows], names, asked
+            )
             yield from Row.of(f"{MAP} on {len(rows)} photos", distort.__name__ if distort else "clean", precisions)
 
     def agreement(self, baseline: Encoder, texts: list[str]) -> Iterator[Row]:
         """How much of another model's continuous top 10 is kept. It needs no labels, so it suits free text."""
         theirs = top_scores(baseline.texts(texts) @ baseline.photos(self._paths).T, 10)
         ours = self._gallery.search(Queries.of(self._encoder, texts), 10)
-        kept = {mode: [shared_hits(*pair) for pair in zip(hits[:, None], theirs[:, None], strict=True)] for mode, hits in ours.items()}
+        kept = {
+            mode: [shared_hits(*pair) for pair in zip(hits[:, None], theirs[:, None], strict=True)]
+            for mode, hits in ours.items()
+        }
         yield from Row.of("top 10 kept", f"of {baseline.name}", kept)
 
     def balance(self) -> dict[str, float]:
         return {name: round(value, 2) for name, value in bit_balance(self._gallery.logits).items()}
 
 
-def _precisions(gallery: Gallery, labels: NDArray[Any], queries: Queries, asked: NDArray[Any]) -> dict[str, NDArray[Any]]:
+def _precisions(
+    gallery: Gallery, labels: NDArray[Any], queries: Queries, asked: NDArray[Any]
+) -> dict[str, NDArray[Any]]:
     counts = np.bincount(labels[labels >= 0])[asked]
-    return {mode: average_precisions(labels[hits] == asked[:, None], counts) for mode, hits in gallery.search(queries, HITS).items()}
+    return {
+        mode: average_precisions(labels[hits] == asked[:, None], counts)
+        for mode, hits in gallery.search(queries, HITS).items()
+    }

@@ -29,7 +29,9 @@ def load_backbone(name: str) -> Backbone:
         backbone = load(name)
     except (OSError, RuntimeError, ValueError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
-        raise WildhashError(f"could not load the backbone '{name}' ({cause}). Check the name and the network.") from error
+        raise WildhashError(
+            f"could not load the backbone '{name}' ({cause}). Check the name and the network."
+        ) from error
     for tower in (backbone.photo, backbone.text):
         tower.eval().requires_grad_(False)
     return backbone

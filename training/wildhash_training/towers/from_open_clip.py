@@ -108,7 +108,8 @@ def load(name: str) -> Backbone:
 def _photo_tower(visual: Any, settings: dict[str, Any]) -> PhotoTower:
     if type(visual) is transformer.VisionTransformer and _is_plain(visual.transformer):
         return OpenClipPhoto(visual, settings)
-    if type(trunk := getattr(visual, "trunk", None)) is TimmTransformer:
+    trunk: Any = getattr(visual, "trunk", None)
+    if type(trunk) is TimmTransformer:
         block = trunk.blocks[0]
         extras = (block.ls1, block.attn.q_norm, block.attn.norm, block.mlp.norm)
         if type(block.mlp).__name__ == "Mlp" and all(isinstance(extra, nn.Identity) for extra in extras):
