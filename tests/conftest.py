@@ -1,6 +1,7 @@
-"""Fixtures for every test: the real default bundle, real photos, and made-up ones where content does not matter."""
+"""Fixtures for every test: the real default bundle and real photos, and tiny ones where content does not matter."""
 
-import os
+import string
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -65,20 +66,69 @@ def private_home(bundle, tmp_path, monkeypatch):
     return home
 
 
+@pytest.fixture(scope="session")
+def make_bundle(tmp_path_factory):
+    """Make a real ONNX bundle whose towers are one random matrix each. It tells pictures apart in a millisecond."""
+    import onnx.parser
+    import tokenizers
+
+    from wildhash.model import Bundle
+    from wildhash.model.manifest import write_manifest
+
+    towers = {
+        "photo": (
+            "float[1,8,8,3]",
+            "rows = Flatten(input) x = MeanVarianceNormalization<axes=[1]>(rows) y = MatMul(x, w)",
+        ),
+        "text": ("int32[1,n]", "x = Gather(w, input) y = ReduceMean<axes=[1], keepdims=0>(x)"),
+    }
+
+    def make(name, tower=0, heads=0):
+        folder = tmp_path_factory.mktemp(name)
+        for part, (shape, nodes) in towers.items():
+            header = f'<ir_version: 8, opset_import: ["": 17]> {part} ({shape} input) => (float[1,64] embedding)'
+            model = onnx.parser.parse_model(f"{header} {{ {nodes} embedding = LpNormalization(y) }}")
+            weights = np.random.default_rng([tower, len(part)]).standard_normal((192, 64), np.float32)
+            model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+            onnx.save(model, folder / f"{part}.onnx", save_as_external_data=True, location=f"{part}.weights")
+        letters = {letter: id for id, letter in enumerate(string.printable)}
+        tokenizers.Tokenizer(tokenizers.models.BPE(letters, [], unk_token="?")).save(str(folder / "tokenizer.json"))
+        head = {
+            "weight": np.random.default_rng(heads).standard_normal((256, 64), np.float32),
+            "bias": np.zeros(256, "f"),
+        }
+        tensors = {f"{part}_head.direct.{key}": value for part in towers for key, value in head.items()}
+        safetensors.numpy.save_file(tensors | {"centre": np.full(64, 0.01, "f")}, folder / "heads.safetensors")
+        text = {"context": 64, "start": [], "end": [], "pad": None, "lower_case": True, "strip_punctuation": False}
+        facts = {"name": name, "edition": name, "backbone": "random", "licence": "Apache-2.0", "towers": list(towers)}
+        facts |= {"bits": 256, "dimensions": 64, "runtime": "onnx", "precision": "int8", "token_width": 0}
+        facts |= {"photo_id": f"photo{tower}", "code_id": f"code{tower}-{heads}", "text_id": f"text{tower}"}
+        facts |= {"photo_input": {"side": 8, "fit": "squash", "resample": "bilinear"}}
+        write_manifest(folder, facts | {"text_input": text | {"tokenizer": "tokenizer.json"}})
+        return Bundle(folder)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tiny(make_bundle):
+    return make_bundle("tiny")
+
+
 @pytest.fixture
-def library(bundle, private_home, tmp_path):
-    """A library that nothing has been added to."""
+def library(tiny, private_home, tmp_path):
+    """A library on the tiny bundle, that nothing has been added to."""
     from wildhash import Library
 
-    with Library(tmp_path / "library", bundle) as library:
+    with Library(tmp_path / "library", tiny) as library:
         yield library
 
 
 @pytest.fixture
-def encodings(bundle, monkeypatch):
-    """A list that grows by one whenever the default bundle's photo tower runs."""
-    calls, embed = [], bundle.embed_photo
-    monkeypatch.setattr(bundle, "embed_photo", lambda photo: calls.append(photo.size) or embed(photo))
+def encodings(tiny, monkeypatch):
+    """A list that grows by one whenever the tiny bundle's photo tower runs."""
+    calls, embed = [], tiny.embed_photo
+    monkeypatch.setattr(tiny, "embed_photo", lambda photo: calls.append(photo.size) or embed(photo))
     return calls
 
 
@@ -86,11 +136,15 @@ def encodings(bundle, monkeypatch):
 def make_photo():
     """Write a picture of coloured blotches. Each seed gives another picture."""
 
-    def make(path, seed=0, taken=None, size=(320, 240), **options):
+    def make(path, seed=0, taken=None, size=(320, 240), serial=None, place=None, **options):
         blotches = np.random.default_rng(seed).integers(0, 256, (9, 12, 3), np.uint8)
-        if taken:
-            options["exif"] = Image.Exif()
-            options["exif"].get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = taken
+        if taken or serial or place:
+            exif = options["exif"] = Image.Exif()
+            tags = {ExifTags.Base.DateTimeOriginal: taken, ExifTags.Base.BodySerialNumber: serial}
+            exif.get_ifd(ExifTags.IFD.Exif).update({tag: value for tag, value in tags.items() if value})
+            if place:
+                values = ("NS"[place[0] < 0], (abs(place[0]), 0, 0), "EW"[place[1] < 0], (abs(place[1]), 0, 0))
+                exif.get_ifd(ExifTags.IFD.GPSInfo).update(enumerate(values, ExifTags.GPS.GPSLatitudeRef))
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(blotches).resize(size, Image.Resampling.BICUBIC).save(path, **options)
         return path
@@ -99,27 +153,40 @@ def make_photo():
 
 
 @pytest.fixture(scope="session")
-def other_bundle(bundle, tmp_path_factory):
-    """Make a working bundle with other heads and, if asked, a photo tower that gives other embeddings."""
-    from wildhash.model import Bundle
-    from wildhash.model.manifest import write_manifest
+def make_wav():
+    """Write a tenth of a second of noise, with more chunks before and after it."""
 
-    def make(name, new_tower=False):
-        folder = tmp_path_factory.mktemp(name)
-        for file in bundle.manifest["files"].keys() - {"heads.safetensors"}:
-            try:
-                os.link(bundle.folder / file, folder / file)
-            except OSError:
-                (folder / file).write_bytes((bundle.folder / file).read_bytes())
-        heads = safetensors.numpy.load_file(bundle.folder / "heads.safetensors")
-        # Every bit flips on both sides: search works as before, unless old codes meet new ones.
-        flipped = {key: -value if ".direct." in key or ".out." in key else value for key, value in heads.items()}
-        safetensors.numpy.save_file(flipped, folder / "heads.safetensors")
-        manifest = {**bundle.manifest, "name": name, "edition": name, "code_id": f"{name}-codes"}
-        if new_tower:
-            manifest |= {"photo_id": f"{name}-tower", "photo_input": manifest["photo_input"] | {"fit": "pad"}}
-        write_manifest(folder, manifest)
-        return Bundle(folder)
+    def chunks(named):
+        return b"".join(name + len(body).to_bytes(4, "little") + body + bytes(len(body) % 2) for name, body in named)
+
+    def make(path, seed=0, comment=None, after=()):
+        before = [(b"fmt ", struct.pack("<HHIIHH", 1, 1, 8000, 16000, 2, 16))]
+        if comment:
+            before.append((b"LIST", b"INFO" + chunks([(b"ICMT", comment.encode() + b"\0")])))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        noise = np.random.default_rng(seed).bytes(1600)
+        path.write_bytes(chunks([(b"RIFF", b"WAVE" + chunks([*before, (b"data", noise), *after]))]))
+        return path
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def make_video():
+    """Write a second of video, 64 x 48 before any turn, with these tags."""
+    import av
+
+    def make(path, rotation=0, **tags):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        options = {"movflags": "use_metadata_tags"} if path.suffix != ".avi" else {}
+        with av.open(str(path), "w", options=options) as container:
+            container.metadata.update(tags)
+            stream = container.add_stream("mpeg4", rate=5, width=64, height=48)
+            stream.set_display_rotation(rotation)
+            for shade in range(5):
+                container.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", (64, 48), (shade, 99, 0)))))
+            container.mux(stream.encode())
+        return path
 
     return make
 

@@ -14,7 +14,8 @@ from wildhash import Library
 ROOT = Path(__file__).parent.parent
 
 
-def test_sample_photos_are_found_by_name(library, sample_photos):
+def test_sample_photos_are_found_by_name(bundle, private_home, sample_photos, tmp_path):
+    library = Library(tmp_path / "library", bundle)
     wanted = {"a zebra": "zebra", "a heron in flight": "heron_greatblue_flying", "una jirafa": "giraffe", "owl": "owl"}
     others = ["crow", "rooster", "pelican", "horse", "koala", "lobster"]
     library.add(next(sample_photos.rglob(f"{name}.png")) for name in [*wanted.values(), *others])
@@ -41,7 +42,10 @@ def test_common_names_score_within_a_point_of_the_float_model(gallery, private_h
     names = {row["scientific_name"]: row["common_name"] for row in rows.values() if row["split"] == split}
     names = {species: name for species, name in names.items() if name}
     relevance = [
-        [hit.path in rows and rows[hit.path]["scientific_name"] == species for hit in library.search(name, k=1000)]
+        [
+            hit.path in rows and rows[hit.path]["scientific_name"] == species
+            for hit in library.search(name, k=1000, every_frame=True)
+        ]
         for species, name in names.items()
     ]
     counts = [sum(row["scientific_name"] == species for row in rows.values()) for species in names]
@@ -56,7 +60,8 @@ def test_heron_finds_the_camera_trap_frames(gallery, data, private_home):
     frames = (data / "field-files/camtrap-dp/media").resolve()
     library.add(frames)
     herons = sum(row["family"] == "Ardeidae" for row in rows.values())
-    ranks = [rank for rank, hit in enumerate(library.search("heron", k=1000), 1) if hit.path.parent == frames]
+    hits = library.search("heron", k=1000, every_frame=True)
+    ranks = [rank for rank, hit in enumerate(hits, 1) if hit.path.parent == frames]
     print(f"frames at ranks {ranks}, beside {herons} other herons")
     assert len(ranks) == 10 and ranks[-1] <= herons + 20
 

@@ -7,9 +7,9 @@ from wildhash.errors import WildhashError
 
 if TYPE_CHECKING:
     from wildhash.index import HammingIndex
-    from wildhash.library import AddReport, Hit, Library, Listing, Query
+    from wildhash.library import AddReport, Filter, Hit, Library, Listing, Query
 
-__all__ = ["AddReport", "HammingIndex", "Hit", "Library", "Listing", "Query", "WildhashError"]
+__all__ = ["AddReport", "Filter", "HammingIndex", "Hit", "Library", "Listing", "Query", "WildhashError"]
 
 
 def __getattr__(name: str) -> Any:

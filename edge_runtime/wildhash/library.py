@@ -1,22 +1,38 @@
-"""`Library`: the one door to adding and searching, for Python code and front ends alike."""
+"""`Library`: the one door to adding and searching, for Python code and front ends alike.
 
+The add path and the exchange formats are imported where they are used, since a search should not wait for them.
+"""
+
+from __future__ import annotations
+
+import builtins
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TextIO
 
-from wildhash.catalog import Catalog, Listing, Pin
+from wildhash.catalog import BURST_GAP_S, EVERYTHING, Catalog, Filter, Listing, Pin
+from wildhash.catalog.database import FILE_NAME
 from wildhash.errors import WildhashError
 from wildhash.home import home
 from wildhash.ingest.report import AddReport, Problem, Reporter
-from wildhash.model import Bundle, Progress, find_bundle
-from wildhash.search import Hit, Query, Searcher, clean_text, encode_photo, encode_text
+from wildhash.model import Bundle, Progress
+from wildhash.pinning import Bundles
+from wildhash.search import Hit, Query, Searcher, check_options, clean_text, encode_photo, encode_text
 
-__all__ = ["AddReport", "Hit", "Library", "Listing", "Problem", "Query"]
+if TYPE_CHECKING:
+    from wildhash.exchange.finds import Finds
+    from wildhash.ingest.check import Finding
+    from wildhash.ingest.clocks import ShiftReport
+    from wildhash.ingest.estimate import Estimate
+    from wildhash.ingest.sites import SitesReport
+
+__all__ = ["AddReport", "Filter", "Hit", "Library", "Listing", "Problem", "Query"]
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
 
 
 class Library:
@@ -30,11 +46,11 @@ class Library:
     def __init__(
         self, folder: PathLike | None = None, model: PathLike | Bundle | None = None, progress: Progress | None = None
     ) -> None:
-        self.folder = Path(folder or os.environ.get("WILDHASH_LIBRARY") or home() / "library").expanduser().absolute()
-        self._model = model or os.environ.get("WILDHASH_MODEL") or None
-        self._progress = progress
+        self._named = folder or os.environ.get("WILDHASH_LIBRARY")
+        self.folder = Path(self._named or home() / "library").expanduser().absolute()
+        self._bundles = Bundles(model or os.environ.get("WILDHASH_MODEL") or None, progress)
+        self._progress: Progress = progress or (lambda label, done, total: None)
         self._opening = threading.Lock()
-        self._bundle: Bundle | None = None
         self._reader: tuple[Catalog, Searcher] | None = None
 
     def __enter__(self) -> Self:
@@ -48,65 +64,102 @@ class Library:
         with self._opening:
             if self._reader:
                 self._reader[0].close()
-            if self._bundle and self._bundle is not self._model:
-                self._bundle.close()
-            self._reader = self._bundle = None
+            self._reader = None
+        self._bundles.close()
+
+    # Adding
 
     def add(
         self,
-        *paths: PathLike | Iterable[PathLike],
+        *paths: Paths,
         reencode: bool = False,
         without_missing: bool = False,
+        codes_only: bool = False,
         on_problem: Callable[[Problem], None] | None = None,
     ) -> AddReport:
-        """Index the photos in these files and folders. It commits as it goes, and skips what the library has.
+        """Index these files, folders and packages. It commits as it goes, and skips what the library has.
 
         `reencode` first moves the library to `model`, or to the default bundle. That waits for offline photos
-        unless `without_missing`. `on_problem` hears of each unreadable file at once; the report lists them too.
+        unless `without_missing`. `codes_only` makes a library that keeps no embeddings or thumbnails.
+        `on_problem` hears of each unreadable file at once; the report lists them too.
         """
-        # Imported here, since they bring in Pillow and a search should not wait for it.
         from wildhash.ingest.add import add
-        from wildhash.ingest.lock import sole_writer
+        from wildhash.ingest.packages import UNPACKED, Packages
         from wildhash.ingest.reencode import reencode as reencode_catalog
-        from wildhash.ingest.walk import real_paths
 
-        roots = real_paths([one for path in paths for one in ([path] if isinstance(path, str | os.PathLike) else path)])
-        if not roots:
-            if not reencode:
-                raise WildhashError("there is nothing to add. Name a folder or a file.")
-            self._open()  # Re-encoding alone never creates a library.
+        roots = _roots(paths, required=not reencode)
         reporter = Reporter(self._progress, on_problem)
-        with sole_writer(self.folder, reporter.progress), Catalog(self.folder, create=True) as catalog:
-            if catalog.pinned() is None:
-                catalog.pin(Pin.of(self._use(self._named_bundle())))
-            elif reencode or (self._model and not catalog.extent().rows):  # An empty library can change freely.
-                begun = catalog.pinned("next")
-                target = self._bundle_for(begun.pin) if begun and not self._model else self._use(self._named_bundle())
-                reencode_catalog(catalog, target, roots, reporter, without_missing)
-            add(catalog, self._bundle_for(catalog.vectors.pin), roots, reporter)
-            Searcher(catalog).save_index()
+        with self._writing(create=bool(roots)) as catalog:  # Re-encoding alone never creates a library.
+            packages = Packages(roots, self.folder / UNPACKED, reporter)
+            if (vectors := catalog.pinned()) is None:
+                catalog.pin(Pin.of(self._bundles.chosen(), codes_only))
+            elif reencode or ((self._bundles.model or codes_only) and not catalog.extent().rows):  # Empty, it is free.
+                begun = None if self._bundles.model else catalog.pinned("next")
+                target = self._bundles.pinned(begun.pin) if begun else self._bundles.chosen()
+                codes_only = codes_only or bool(begun and begun.pin.codes_only)
+                reencode_catalog(catalog, target, packages.roots, reporter, without_missing, codes_only)
+            elif codes_only and not vectors.pin.codes_only:
+                raise WildhashError("this library keeps embeddings. To drop them for good, add --reencode as well.")
+            add(catalog, self._bundles.pinned(catalog.vectors.pin), packages, reporter)
         return reporter.report
 
-    def search(self, query: str | Query | None = None, k: int = 10, *, like: PathLike | None = None) -> list[Hit]:
-        """The k observations closest to a text, to the photo `like`, or to a query from `encode`. Best first."""
-        if k < 1:
-            raise WildhashError(f"k is {k}. Ask for one hit or more.")
+    def estimate(self, *paths: Paths, codes_only: bool = False) -> Estimate:
+        """The time and disk that `add` would take. It writes nothing to the library."""
+        import tempfile
+
+        from wildhash.ingest.estimate import estimate
+        from wildhash.ingest.packages import Packages
+
+        roots, reporter = _roots(paths), Reporter(self._progress)
+        is_new = not (self.folder / FILE_NAME).exists()
+        with tempfile.TemporaryDirectory() as scratch, Catalog(scratch if is_new else self.folder, is_new) as catalog:
+            pin = vectors.pin if (vectors := catalog.pinned()) else Pin.of(self._bundles.chosen(), codes_only)
+            roots = Packages(roots, Path(scratch, "unpacked"), reporter).roots
+            return estimate(catalog, self._bundles.pinned(pin), pin, roots, reporter)
+
+    # Searching
+
+    def search(
+        self,
+        query: str | Query | None = None,
+        k: int = 10,
+        where: Filter = EVERYTHING,
+        *,
+        like: PathLike | None = None,
+        offset: int = 0,
+        every_frame: bool = False,
+        burst_gap: float = BURST_GAP_S,
+    ) -> builtins.list[Hit]:
+        """The k observations closest to a text, to the photo `like`, or to a query from `encode`. Best first.
+
+        A burst, whose frames are at most `burst_gap` seconds apart, gives only its best frame unless `every_frame`.
+        """
+        check_options(k, offset, burst_gap)
         if not isinstance(query, Query):
             query = self.encode(query, like=like)
-        return self._open()[1].search(query, k)
+        return self._open()[1].search(query, k, where, offset, every_frame, burst_gap)
 
     def encode(self, text: str | None = None, *, like: PathLike | None = None) -> Query:
         """Encode a text, or the photo `like`, with this library's bundle."""
         if like is None:
             text = clean_text(text or "")
-            return encode_text(self._bundle_for(self._open()[0].vectors.pin), text)
+            return encode_text(self._bundles.pinned(self._open()[0].vectors.pin), text)
         if text is not None:
             raise WildhashError("the query is both a text and an example photo. Give one of them.")
-        return encode_photo(self._bundle_for(self._open()[0].vectors.pin), like)
+        return encode_photo(self._bundles.pinned(self._open()[0].vectors.pin), like)
 
-    def list(self) -> Iterator[Listing]:
-        """Every file, by path, whether or not it is there now."""
-        return map(Listing.of, self._open()[0].files())
+    def burst(self, id: int, burst_gap: float = BURST_GAP_S) -> builtins.list[Listing]:
+        """Every frame of a hit's burst, in order of time."""
+        check_options(gap_s=burst_gap)
+        return self._open()[1].burst(id, burst_gap)
+
+    def thumbnail(self, id: int) -> bytes | None:
+        """A small JPEG of a hit, which is there even while its file is not."""
+        return self._open()[0].thumbnail(id)
+
+    def list(self, where: Filter = EVERYTHING) -> Iterator[Listing]:
+        """Every file that passes the filter, by path, whether or not it is there now."""
+        return self._open()[0].listings(where)
 
     def info(self) -> dict[str, Any]:
         """What the library holds, and which bundle it is pinned to. It needs no bundle to be installed."""
@@ -124,8 +177,89 @@ class Library:
                 "code_id": pin.code_id,
                 "bits": pin.bits,
                 "dimensions": len(pin.centre),
+                "codes_only": pin.codes_only,
                 "reencoding_to": begun.pin.name if begun else None,
             }
+
+    # Handing hits on
+
+    def export(
+        self,
+        hits: Sequence[Hit],
+        form: str,
+        file: TextIO,
+        *,
+        query: str,
+        name: str | None = None,
+        decimals: int | None = None,
+    ) -> builtins.list[str]:
+        """Write hits as "csv", "dwc", "camtrap-dp" or "geojson", and return what the user should know of the result.
+
+        `name` is the scientific name to report them under. `decimals` rounds their positions.
+        """
+        return self._finds(hits, query, name, decimals).write(form, file)
+
+    def copy(
+        self, hits: Sequence[Hit], folder: PathLike, *, query: str, name: str | None = None, decimals: int | None = None
+    ) -> builtins.list[str]:
+        """Like `export`, to a new folder of copies, clips and a table. `decimals` rounds their own tags too."""
+        from wildhash.media.copies import write_copy
+
+        return self._finds(hits, query, name, decimals).copy_to(Path(folder), write_copy)
+
+    def _finds(self, hits: Sequence[Hit], query: str, name: str | None, decimals: int | None) -> Finds:
+        from wildhash.exchange.finds import Finds
+
+        rows, model = [hit.rounded(decimals).as_dict() for hit in hits], self._open()[0].vectors.pin.version
+        return Finds(rows, [*Hit.__dataclass_fields__], query, f"wildhash, {model}", name, decimals)
+
+    # Care
+
+    def import_sites(self, table: PathLike) -> SitesReport:
+        """Give folders a site, a position, a time zone and dates, from a table. It may come before or after `add`."""
+        from wildhash.ingest.sites import import_sites
+
+        [path] = _roots([table])
+        with self._writing(create=True) as catalog:
+            return import_sites(catalog, Path(path))
+
+    def sites(self) -> builtins.list[dict[str, Any]]:
+        """Each stay of a device at a site, from sites tables and packages, with how many files it has."""
+        return self._open()[0].deployments()
+
+    def shift_clock(
+        self,
+        *paths: Paths,
+        by: str | None = None,
+        utc_offset: str | None = None,
+        where: Filter = EVERYTHING,
+        together: bool = False,
+    ) -> ShiftReport:
+        """Correct the times of one camera's files `by` a span such as "-12h", or say what offset its clock had.
+
+        It replaces any earlier correction of those files. Several cameras at once are refused, unless `together`.
+        """
+        from wildhash.ingest.clocks import shift_clock
+
+        with self._writing() as catalog:
+            return shift_clock(catalog, by, utc_offset, where, _held_paths(paths), together)
+
+    def forget(self, *paths: Paths, where: Filter = EVERYTHING, missing: bool = False, dry_run: bool = False) -> int:
+        """Drop the files that are under `paths`, pass `where` and, with `missing`, are unavailable. Says how many."""
+        if not (within := _held_paths(paths)) and not where and not missing:
+            raise WildhashError("say what to forget: a folder or file, a filter, or --missing.")
+        with self._writing() as catalog:
+            ids = [file.id for file in catalog.files(where, within) if not (missing and file.is_available())]
+            if not dry_run:
+                catalog.forget(ids)
+        return len(ids)
+
+    def check(self) -> builtins.list[Finding]:
+        """Verify the library and the install, and repair what is derived."""
+        from wildhash.checkup import checkup
+
+        self.close()
+        return checkup(self.folder, self._bundles, self._progress, bool(self._named))
 
     def _open(self) -> tuple[Catalog, Searcher]:
         with self._opening:
@@ -134,34 +268,33 @@ class Library:
                 self._reader = catalog, Searcher(catalog)
             return self._reader
 
-    def _use(self, bundle: Bundle) -> Bundle:
-        """Keep one bundle loaded, so that its towers stay warm."""
-        with self._opening:
-            if self._bundle is None or self._bundle.code_id != bundle.code_id:
-                self._bundle = bundle
-            return self._bundle
+    @contextmanager
+    def _writing(self, create: bool = False) -> Iterator[Catalog]:
+        """The catalog, for the one process that may write to it. The derived files are brought up to date after."""
+        from wildhash.ingest.lock import sole_writer
 
-    def _named_bundle(self, code_id: str | None = None) -> Bundle:
-        if isinstance(self._model, Bundle):
-            return self._model
-        return find_bundle(self._model, code_id=code_id, progress=self._progress)
+        if not create:
+            self._open()
+        with sole_writer(self.folder, self._progress), Catalog(self.folder, create=True) as catalog:
+            yield catalog
+            Searcher(catalog).save()
 
-    def _bundle_for(self, pin: Pin) -> Bundle:
-        """The bundle that made the library's vectors. Codes from any other would be noise."""
-        if self._bundle and self._bundle.code_id == pin.code_id:
-            return self._bundle
-        if not self._model:
-            with suppress(WildhashError):
-                if (bundle := Bundle(Path(pin.folder))).code_id == pin.code_id:
-                    return self._use(bundle)
-        pinned = f"this library is pinned to the bundle '{pin.name}' ({pin.code_id[:8]})"
-        try:
-            bundle = self._named_bundle(pin.code_id)
-        except WildhashError as error:
-            raise WildhashError(str(error) if self._model else f"{pinned}: {error}") from error
-        if bundle.code_id != pin.code_id:
-            raise WildhashError(
-                f"{pinned}, not '{bundle.name}' ({bundle.code_id[:8]}). "
-                f"Leave out --model, or move the library with: wildhash add --reencode --model {bundle.folder}"
-            )
-        return self._use(bundle)
+
+def _flat(paths: Iterable[Paths]) -> list[PathLike]:
+    return [one for path in paths for one in ([path] if isinstance(path, str | os.PathLike) else path)]
+
+
+def _roots(paths: Iterable[Paths], required: bool = True) -> list[str]:
+    from wildhash.ingest.walk import real_paths
+
+    if not (roots := real_paths(_flat(paths))) and required:
+        raise WildhashError("there is nothing to add. Name a folder or a file.")
+    return roots
+
+
+def _held_paths(paths: Sequence[Paths]) -> list[str]:
+    """Paths as the catalog spells them. They need not be there now."""
+    # An unset shell variable must not mean the current folder, nor an empty list the whole library.
+    if not all(flat := _flat(paths)) or (paths and not flat):
+        raise WildhashError("a path is empty. Name a folder or a file.")
+    return [os.path.realpath(path) for path in flat]

@@ -1,18 +1,29 @@
-"""Tables as people save them: any common separator or letter case, empty rows, a title above the header."""
+"""Tables in, as people save them, and out, safe to open in a spreadsheet.
+
+A table may have any common separator or letter case, empty rows, and a title above the header.
+"""
 
 import csv
 import gzip
-import io
 import re
 import zlib
-from collections.abc import Collection, Iterator
-from itertools import islice
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any, TextIO
 
 from wildhash.errors import WildhashError
 
 SEPARATORS = (",", ";", "\t", "|")
+MAX_LINE_CHARACTERS = 1_000_000
 _MOST_ROWS_ABOVE_HEADER = 30
+_END = "\ud800"  # follows the last line, to show up a quote that runs to the end; no UTF-8 text holds it
+_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
+
+
+class NoSuchHeader(WildhashError):
+    """The file is a table of something else, or no table."""
 
 
 def column_key(heading: str) -> str:
@@ -25,22 +36,64 @@ def read_table(path: Path, *required: Collection[str]) -> Iterator[tuple[int, di
 
     The header is the first row with a column out of each of the `required` sets.
     """
-    text = _read_text(path)
-    separator, line, header = _find_header(path, text, required)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=separator != "\t")
+    with closing(_lines(path)) as lines:
+        top = list(islice(lines, _MOST_ROWS_ABOVE_HEADER))
+        separator, line, header = _find_header(path, top, required)
+        rest = chain(top[line:], lines, [_END])
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=separator != "\t")
+        padding, above = [""] * len(header), line
+        try:
+            for row in reader:
+                began, line = line + 1, above + reader.line_num
+                if row == [_END]:
+                    return
+                cells = [cell.strip() for cell in row]
+                if line > began and (len(cells) < len(header) or row[-1].endswith(_END)):
+                    raise WildhashError(f"{path}, line {began}: a quote is not closed.")
+                if not any(cells) or _is_header_again(cells, header):
+                    continue
+                if any(cells[len(header) :]):
+                    raise WildhashError(
+                        f"{path}, line {line}: {len(cells)} cells under {len(header)} headings. "
+                        f"Put quotes round a value that contains '{separator}'."
+                    )
+                yield line, dict(zip(header, cells + padding, strict=False))
+        except csv.Error as error:
+            raise WildhashError(f"{path}, line {line + 1}: {error}. Look for a quote that is not closed.") from error
+
+
+def cell(row: Mapping[str, str], *keys: str) -> str:
+    """The first value under these column keys, or "". The marks that R and spreadsheets write for none are none."""
+    for key in keys:
+        if (value := row.get(key)) and value.lower() not in _NO_VALUE:
+            return value
+    return ""
+
+
+@contextmanager
+def at_line(path: Path, line: int) -> Iterator[None]:
+    """Name the row in any fault found while reading it."""
     try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if reader.line_num <= line or not any(cells) or _is_header_again(cells, header):
-                continue
-            if any(cells[len(header) :]):
-                raise WildhashError(
-                    f"{path}, line {reader.line_num}: {len(cells)} cells under {len(header)} headings. "
-                    f"Put quotes round a value that contains '{separator}'."
-                )
-            yield reader.line_num, dict(zip(header, cells + [""] * len(header), strict=False))
-    except csv.Error as error:
-        raise WildhashError(f"{path}, line {reader.line_num}: {error}. Look for a quote that is not closed.") from error
+        yield
+    except WildhashError as error:
+        raise WildhashError(f"{path}, line {line}: {error}") from None
+
+
+def write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], file: TextIO) -> None:
+    """Unknown values are empty. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    writer = csv.writer(file)
+    writer.writerow(columns)
+    for row in rows:
+        writer.writerow([_written(row.get(column)) for column in columns])
+
+
+def _written(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if value is None or isinstance(value, int | float):
+        return value
+    text = str(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 
 def _is_header_again(cells: list[str], header: list[str]) -> bool:
@@ -48,20 +101,24 @@ def _is_header_again(cells: list[str], header: list[str]) -> bool:
     return all(column_key(cell) == key for cell, key in zip(cells, header, strict=False))
 
 
-def _read_text(path: Path) -> str:
+def _lines(path: Path) -> Generator[str, None, None]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
-            return file.read()
+        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+            while line := file.readline(MAX_LINE_CHARACTERS + 1):
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise WildhashError(f"{path} has a line of over {MAX_LINE_CHARACTERS:,} characters. Is it a table?")
+                yield line
     except UnicodeDecodeError as error:
         raise WildhashError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     except (OSError, EOFError, zlib.error) as error:
         raise WildhashError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _find_header(path: Path, text: str, required: tuple[Collection[str], ...]) -> tuple[str, int, list[str]]:
+def _find_header(path: Path, top: list[str], required: tuple[Collection[str], ...]) -> tuple[str, int, list[str]]:
     wanted = [set(map(column_key, names)) for names in required]
-    for line, content in enumerate(islice(io.StringIO(text, newline=""), _MOST_ROWS_ABOVE_HEADER), 1):
-        splits = {separator: next(csv.reader([content[:10_000]], delimiter=separator), []) for separator in SEPARATORS}
+    for line, content in enumerate(top, 1):
+        splits = {separator: next(csv.reader([content[:100_000]], delimiter=separator), []) for separator in SEPARATORS}
         for separator, cells in sorted(splits.items(), key=lambda split: -len(split[1])):
             header = list(map(column_key, cells))
             if all(keys.intersection(header) for keys in wanted):
@@ -69,4 +126,4 @@ def _find_header(path: Path, text: str, required: tuple[Collection[str], ...]) -
                     raise WildhashError(f"{path}, line {line}: two columns are named '{twice[0]}'. Rename one.")
                 return separator, line, header
     needs = " and ".join(" or ".join(f"'{name}'" for name in names) for names in required)
-    raise WildhashError(f"{path} has no header row with {needs}.")
+    raise NoSuchHeader(f"{path} has no header row with {needs}.")

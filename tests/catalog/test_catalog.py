@@ -71,7 +71,7 @@ def test_rows_that_a_crash_left_uncommitted_are_overwritten(catalog):
 def test_replacing_a_file_never_reuses_an_id(catalog):
     append(catalog, ["/a"])
     catalog.append(list(catalog.files()), unit_rows(1, 1), np.zeros((1, 2), np.uint8))
-    assert catalog.extent() == (2, 1)
+    assert catalog.extent()[:2] == (2, 1)
     assert catalog.removed_after(0).tolist() == [0]
     assert catalog.count_files() == (1, 0)
 

@@ -3,15 +3,20 @@ import io
 import json
 import os
 import pty
+import resource
+import shutil
+import struct
 import subprocess
 import sys
 import tomllib
+import zipfile
 from pathlib import Path
 
 import pytest
 
 LIST_FIELDS = ["path", "available", "kind", "captured_at", "latitude", "longitude", "width", "height", "duration_s"]
-HIT_FIELDS = [*LIST_FIELDS, "id", "score", "confident", "start_s", "end_s"]
+LIST_FIELDS += ["sample_rate", "time_source", "local_time", "site", "deployment", "camera", "card", "label", "media_id"]
+HIT_FIELDS = [*LIST_FIELDS, "id", "score", "confident", "start_s", "end_s", "burst", "frames"]
 
 
 @pytest.fixture
@@ -23,20 +28,20 @@ def filled(library, make_photo, tmp_path, monkeypatch):
     return photos
 
 
-def test_add_reports_on_stderr_and_fills_the_default_library(run_wildhash, make_photo, tmp_path):
+def test_add_reports_on_stderr_and_fills_the_default_library(run_wildhash, make_photo, make_wav, tmp_path):
     card = make_photo(tmp_path / "card/a.jpg").parent
-    for name in ("broken.jpg", "clip.mp4"):
-        (card / name).touch()
+    (card / "broken.jpg").touch()
+    make_wav(card / "owl.wav")
     added = run_wildhash("add", "card", cwd=tmp_path)
     assert added.stdout == ""
     assert f"Skipped {card}/broken.jpg: the file is empty" in added.stderr
-    assert "Added 1 photo, 1 unreadable.\nNot indexed: 1 video" in added.stderr
-    assert run_wildhash("list", "--format", "paths").stdout == f"{card}/a.jpg\n"
+    assert "Added 2 files, 1 unreadable.\nListed, but waiting for a tower" in added.stderr
+    assert run_wildhash("list", "--kind", "photo", "--format", "paths").stdout == f"{card}/a.jpg\n"
 
 
-def test_add_draws_progress_on_a_terminal(private_home, make_photo, tmp_path):
+def test_add_draws_progress_on_a_terminal(private_home, tiny, make_photo, tmp_path):
     ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "wildhash", "add", make_photo(tmp_path / "a.jpg")]
+    command = [sys.executable, "-m", "wildhash", "add", make_photo(tmp_path / "a.jpg"), "--model", tiny.folder]
     subprocess.run(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True)
     shown = os.read(ours, 1 << 16).decode()
     os.close(ours), os.close(theirs)
@@ -46,6 +51,7 @@ def test_add_draws_progress_on_a_terminal(private_home, make_photo, tmp_path):
 def test_json_has_the_documented_fields(run_wildhash, filled):
     rows = json.loads(run_wildhash("list", "--format", "json").stdout)
     values = [str(filled[0]), True, "photo", "2024-05-01T12:00:00", None, None, 320, 240, None]
+    values += [None, "EXIF", "2024-05-01T12:00:00", None, None, None, 1, None, None]
     assert rows[0] == dict(zip(LIST_FIELDS, values, strict=True))
     assert rows[1]["captured_at"] is None
     [hit] = json.loads(run_wildhash("search", "--like", filled[1], "-k", 1, "--format", "json").stdout)
@@ -64,12 +70,17 @@ def test_formats_agree_and_paths_leaves_out_what_is_gone(run_wildhash, library, 
     assert (paths.stdout, "1 unavailable file" in paths.stderr) == (f"{filled[1]}\n", True)
 
 
-def test_awkward_paths_still_open_and_never_reach_the_terminal_raw(run_wildhash, bundle, make_photo, tmp_path):
+def test_awkward_paths_still_open_and_never_reach_the_terminal_raw(run_wildhash, tiny, make_photo, tmp_path):
     folder = tmp_path / os.fsdecode(b"R\xedo \xc3\x91 ?#%")
     names = ["观察 (1).JPG", 'a,"b".jpg', "two\nlines.jpg", "\x1b[2J[red].jpg"]
     photos = {str(make_photo(folder / name)) for name in names}
     where = ("--library", folder / "library")
-    run_wildhash("add", folder, *where)
+    run_wildhash("add", folder, *where, "--model", shutil.copytree(tiny.folder, folder / ".model"))
+    found = json.loads(
+        run_wildhash("search", "owl", "--format", "geojson", "--copy-to", folder / ".out", *where).stdout
+    )
+    assert {feature["properties"]["path"] for feature in found["features"]} == photos
+    assert {path.name[2:] for path in (folder / ".out").glob("?_*")} == set(names)
     assert {row["path"] for row in json.loads(run_wildhash("list", "--format", "json", *where).stdout)} == photos
     table = csv.DictReader(io.StringIO(run_wildhash("list", "--format", "csv", *where).stdout))
     assert {row["path"] for row in table} == photos
@@ -81,8 +92,8 @@ def test_awkward_paths_still_open_and_never_reach_the_terminal_raw(run_wildhash,
 
 def test_info_and_model_list(run_wildhash, bundle, filled):
     facts = json.loads(run_wildhash("info", "--format", "json").stdout)
-    assert (facts["files"], facts["observations"], facts["model"]) == (2, 2, bundle.name)
-    assert bundle.name in run_wildhash("info").stdout
+    assert (facts["files"], facts["observations"], facts["model"]) == (2, 2, "tiny")
+    assert "tiny" in run_wildhash("info").stdout
     assert bundle.name in run_wildhash("model", "list").stdout
     assert Path(run_wildhash("model", "install").stdout.strip()).samefile(bundle.folder)
 
@@ -97,6 +108,11 @@ def test_info_and_model_list(run_wildhash, bundle, filled):
         (["add", "absent"], 1, "no file or folder"),
         (["add"], 1, "nothing to add"),
         (["add", "card", "--library", "card/a.jpg"], 1, "cannot use the library"),
+        (["list", "--after", "01/02/2024"], 1, "two ways"),
+        (["list", "--site", "pond"], 1, "no site 'pond'"),
+        (["forget"], 1, "say what to forget"),
+        (["shift-clock", "card", "--by", "soon"], 1, "not a shift"),
+        (["sites", "import", "card/a.jpg"], 1, "not UTF-8"),
         (["frobnicate"], 2, "No such command"),
     ],
 )
@@ -113,6 +129,7 @@ def test_cached_search_imports_nothing_heavy(run_wildhash, library, filled):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "sqlite3" in imported
     assert not imported & {"onnxruntime", "PIL", "rich", "huggingface_hub", "sentencepiece", "filelock", "torch"}
+    assert not imported & {"av", "dateutil", "zoneinfo", "zipfile", "wildhash.exchange"}
 
 
 def test_commands_join_by_entry_point_or_name_their_extra(run_wildhash, tmp_path):
@@ -136,3 +153,66 @@ def test_every_declared_command_names_a_real_extra():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     targets = [target for group in project["entry-points"].values() for target in group.values()]
     assert {target.partition("[")[2][:-1] for target in targets} <= project["optional-dependencies"].keys()
+
+
+def test_time_does_not_depend_on_the_machines_zone_or_locale(run_wildhash, tiny, make_photo, make_wav, tmp_path):
+    make_photo(tmp_path / "card/a.jpg", taken="2024:03:31 02:30:00")
+    make_wav(tmp_path / "card/5E0BE100.WAV")
+    for zone, locale in [("Pacific/Auckland", "C"), ("America/St_Johns", "C.UTF-8")]:
+        env = os.environ | {"TZ": zone, "LC_ALL": locale, "WILDHASH_LIBRARY": str(tmp_path / locale)}
+        run_wildhash("add", tmp_path / "card", "--model", tiny.folder, env=env)
+        rows = json.loads(run_wildhash("list", "--format", "json", env=env).stdout)
+        assert [row["captured_at"] for row in rows] == ["2020-01-01T00:00:00+00:00", "2024-03-31T02:30:00"]
+
+
+def test_a_survey_from_card_to_export(run_wildhash, tiny, make_photo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("WILDHASH_MODEL", str(tiny.folder))
+    for seed, clock in enumerate(["11:00:00", "11:00:05", "22:00:00"]):
+        make_photo(tmp_path / f"pond/IMG_000{seed}.JPG", seed, f"2023:05:01 {clock}")
+    Path("sites.csv").write_text(
+        "site,latitude,longitude,time_zone,habitat\npond,-33.4534,25.7646,Africa/Johannesburg,wet"
+    )
+
+    assert "3 photos" in run_wildhash("add", "--dry-run", "pond").stdout
+    run_wildhash("add", "pond")
+    imported = run_wildhash("sites", "import", "sites.csv")
+    assert (imported.stdout.split(), "habitat" in imported.stderr) == (["files", "site", "3", "pond"], True)
+    assert "Africa/Johannesburg" in run_wildhash("sites", "list").stdout
+    assert "to 2023-04-30T23:00:00" in run_wildhash("shift-clock", "--site", "Pond", "--by", "-12h").stderr
+    run_wildhash("shift-clock", "pond", "--by", "+1y12h")
+
+    night = ("search", "owl", "--hours", "22:00-04:00", "--near", "-33.45,25.76,1")
+    exported = run_wildhash(*night, "--format", "dwc", "--name", "Tyto alba", "--round-locations", 1).stdout
+    [row] = csv.DictReader(io.StringIO(exported))
+    assert (row["eventDate"][:16], row["eventDate"][19:], row["decimalLatitude"]) == (
+        "2024-05-01T23:00",
+        "+02:00",
+        "-33.5",
+    )
+    assert len(json.loads(run_wildhash(*night, "--every-frame", "--format", "json").stdout)) == 2
+    assert len(run_wildhash("list", "--burst", 0, "--format", "paths").stdout.splitlines()) == 2
+
+    Path("pond/IMG_0002.JPG").unlink()
+    assert "Forgot 1 file" in run_wildhash("forget", "--missing").stderr
+    assert {row["status"] for row in json.loads(run_wildhash("check", "--format", "json").stdout)} == {"ok"}
+
+
+def test_input_past_a_limit_is_refused_under_a_memory_cap(run_wildhash, filled, tmp_path):
+    def capped(*arguments):
+        def cap():
+            resource.setrlimit(resource.RLIMIT_DATA, (300 << 20, 300 << 20))
+
+        env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # Each of its threads reserves a buffer.
+        return run_wildhash(*arguments, status=1, preexec_fn=cap, env=env).stderr
+
+    (tmp_path / "vast.bmp").write_bytes(b"BM" + struct.pack("<4I2i2H24x", 0, 0, 54, 40, 60_000, 60_000, 1, 24))
+    with zipfile.ZipFile(tmp_path / "vast.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("meta.xml", bytes(101 * 10**6))
+    with (tmp_path / "vast.csv").open("wb") as file:
+        file.truncate(10**9)
+    assert "160 megapixels" in capped("add", tmp_path / "vast.bmp")
+    assert "200 times its own size" in capped("add", tmp_path / "vast.zip")
+    assert "1,000,000 characters" in capped("sites", "import", tmp_path / "vast.csv")
+    assert "2000 characters" in capped("search", "owl " * 30_000)
+    assert "at most 1,000,000 hits" in capped("search", "owl", "-k", 10**12)

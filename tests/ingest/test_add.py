@@ -140,7 +140,7 @@ def test_litter_is_neither_indexed_nor_a_failure(library, make_photo, tmp_path):
     (card / "._a.JPG").write_bytes(b"\0\5\26\7")
     os.mkfifo(card / "pipe.jpg")
     report = library.add(card)
-    assert (listed(library), report.problems, report.not_indexed) == ([("a.JPG", True)], [], {})
+    assert (listed(library), report.problems, report.not_media) == ([("a.JPG", True)], [], 0)
 
 
 def test_links_end_and_give_each_file_once(library, make_photo, tmp_path):
@@ -156,12 +156,12 @@ def test_links_end_and_give_each_file_once(library, make_photo, tmp_path):
 
 
 @pytest.mark.parametrize("inside", ["library", "."])
-def test_own_files_are_never_indexed(bundle, make_photo, tmp_path, inside):
+def test_own_files_are_never_indexed(tiny, make_photo, tmp_path, inside):
     make_photo(tmp_path / "a.jpg")
-    with Library(tmp_path / inside, bundle) as library:
+    with Library(tmp_path / inside, tiny) as library:
         library.add(tmp_path)
         report = library.add(tmp_path)
-    assert (report.unchanged, report.added, report.problems, report.not_indexed) == (1, 0, [], {})
+    assert (report.unchanged, report.added, report.problems, report.not_media) == (1, 0, [], 0)
 
 
 def test_repeated_names_are_separate_entries(library, make_photo, tmp_path):
@@ -173,14 +173,113 @@ def test_what_is_not_indexed_is_counted_or_named(library, make_photo, tmp_path):
     card = make_photo(tmp_path / "card/no suffix", format="JPEG").parent
     content = make_photo(card / "half.jpg", 1).read_bytes()
     (card / "half.jpg").write_bytes(content[: len(content) // 2])
-    for name in ["empty.jpg", "clip.MP4", "owl.wav", "bat.WAV", "shot.CR3", "notes.txt"]:
+    for name in ["empty.jpg", "owl.wav", "notes.txt"]:
         (card / name).touch()
+    for name in ["clip.MP4", "shot.CR3", "song.mp3"]:
+        (card / name).write_text("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nowl.wav\n" * 50)
     heard = []
     report = library.add(card, on_problem=heard.append)
-    assert listed(library) == [("half.jpg", True), ("no suffix", True)]
-    assert report.not_indexed == {"video": 1, "sound": 2, "raw": 1, "other": 1}
-    assert [(problem.path.name, problem.salvaged) for problem in heard] == [("empty.jpg", False), ("half.jpg", True)]
+    assert (listed(library), report.not_media) == ([("half.jpg", True), ("no suffix", True)], 1)
+    reasons = {problem.path.name: problem.reason for problem in heard if not problem.salvaged}
+    assert [problem.path.name for problem in heard if problem.salvaged] == ["half.jpg"]
+    assert reasons.pop("empty.jpg") == reasons.pop("owl.wav") == "the file is empty"
+    assert {name for name in reasons if "convert it" in reasons[name]} == {"clip.MP4", "shot.CR3", "song.mp3"}
     assert report.problems == heard
+
+
+def test_clips_are_listed_and_wait_for_a_tower(library, make_wav, make_video, make_photo, tmp_path):
+    card = make_wav(tmp_path / "card/owl.wav").parent
+    make_video(card / "fox.mp4")
+    make_wav(card / "call.jpg", 1)
+    make_photo(card / "still.wav", format="PNG")
+    first, second = library.add(card), library.add(card)
+    assert (first.added, second.unchanged, first.problems) == (4, 4, [])
+    assert first.waiting == second.waiting == {"sound": 2, "video": 1}
+    assert [row.kind for row in library.list()] == ["sound", "video", "sound", "photo"]
+    assert (library.info()["waiting"], len(library.search("owl"))) == (3, 1)
+    assert library.add(card.rename(tmp_path / "moved")).moved == 4
+
+
+def test_recorders_on_one_schedule_keep_their_own_files(library, make_wav, tmp_path):
+    for recorder in (1, 2):
+        library.add(make_wav(tmp_path / "mount/20240501_060000.WAV", recorder).parent)
+    assert [(row.available, row.card) for row in library.list()] == [(False, 1), (True, 2)]
+
+
+def test_twin_cameras_with_one_view_and_second_keep_their_own_files(library, make_photo, tmp_path):
+    for serial in "AB":
+        library.add(make_photo(tmp_path / "mount/IMG_0001.JPG", taken=NOON, serial=serial))
+    assert [row.camera for row in library.list()] == ["#A", "#B"]
+
+
+def test_capture_tags_beat_the_name_and_file_times_are_never_used(library, make_photo, tmp_path):
+    make_photo(tmp_path / "card/20200101_010101.jpg", 1, NOON)
+    make_photo(tmp_path / "card/20200202_020202.jpg", 2)
+    make_photo(tmp_path / "card/20200303_030303.jpg", 2)
+    make_photo(tmp_path / "card/fresh copy.jpg", 3)
+    library.add(tmp_path / "card")
+    assert [(row.captured_at, row.time_source) for row in library.list()] == [
+        ("2024-05-01T12:00:00", "EXIF"),
+        ("2020-02-02T02:02:02", "file name"),
+        ("2020-03-03T03:03:03", "file name"),
+        (None, None),
+    ]
+
+
+@pytest.fixture
+def bursts(make_photo, tmp_path):
+    """Three bursts of three frames."""
+    for seed in range(9):
+        make_photo(tmp_path / f"card/IMG_000{seed}.JPG", seed, f"2024:05:01 1{seed // 3}:00:0{seed}")
+    return tmp_path / "card"
+
+
+def stop_after(count):
+    def progress(label, done, total):
+        if label == "Indexing" and done == count:
+            raise KeyboardInterrupt
+
+    return progress
+
+
+def test_one_frame_of_each_burst_comes_first_even_after_a_stop(library, tiny, bursts):
+    for count in (2, 3):
+        with Library(library.folder, tiny, stop_after(count)) as stopped, pytest.raises(KeyboardInterrupt):
+            stopped.add(bursts)
+    assert [name for name, _ in listed(library)] == ["IMG_0000.JPG", "IMG_0003.JPG", "IMG_0006.JPG"]
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "moved", "restamped"])
+def test_resumed_add_completes_its_bursts(library, tiny, bursts, meanwhile):
+    with Library(library.folder, tiny, stop_after(3)) as stopped, pytest.raises(KeyboardInterrupt):
+        stopped.add(bursts)
+    if meanwhile == "moved":
+        bursts = bursts.rename(bursts.with_name("elsewhere"))
+    for path in bursts.iterdir() if meanwhile == "restamped" else ():
+        os.utime(path, (1, 1))
+    library.add(bursts)
+    assert [hit.frames for hit in library.search("fox")] == [3, 3, 3]
+
+
+def test_dry_run_counts_the_work_and_writes_nothing(library, bursts, make_wav):
+    make_wav(bursts / "owl.wav")
+    estimate = library.estimate(bursts)
+    assert (estimate.files, estimate.bursts, library.folder.exists()) == ({"photo": 9, "sound": 1}, 3, False)
+    assert 0 < estimate.seconds_until_searchable < estimate.seconds
+    library.add(bursts)
+    before = {path: path.read_bytes() for path in library.folder.iterdir()}
+    assert library.estimate(bursts).unchanged == 10
+    assert library.estimate(bursts.rename(bursts.with_name("moved"))).moved == 9
+    assert {path: path.read_bytes() for path in library.folder.iterdir()} == before
+
+
+def test_dry_run_foretells_the_disk_used(library, make_photo, tmp_path):
+    library.add(make_photo(tmp_path / "first.jpg"))
+    for seed in range(1, 200):
+        make_photo(tmp_path / f"card/IMG_{seed:04}.JPG", seed, NOON, size=(160, 120))
+    before, estimate = library.info()["bytes"], library.estimate(tmp_path / "card")
+    library.add(tmp_path / "card")
+    assert library.info()["bytes"] - before == pytest.approx(estimate.bytes, rel=0.3)
 
 
 def test_missing_path_is_refused_before_a_library_is_made(library, card):
@@ -189,15 +288,11 @@ def test_missing_path_is_refused_before_a_library_is_made(library, card):
     assert not library.folder.exists()
 
 
-def test_interrupted_add_keeps_its_work_and_shows_it(bundle, card, tmp_path):
-    def interrupt(label, done, total):
-        if total and done == 2:
-            raise KeyboardInterrupt
-
-    with Library(tmp_path / "library", bundle, interrupt) as library, pytest.raises(KeyboardInterrupt):
+def test_interrupted_add_keeps_its_work_and_shows_it(tiny, card, tmp_path):
+    with Library(tmp_path / "library", tiny, stop_after(2)) as library, pytest.raises(KeyboardInterrupt):
         library.add(card)
     steps = []
-    with Library(tmp_path / "library", bundle, lambda _, done, total: steps.append((done, total))) as library:
+    with Library(tmp_path / "library", tiny, lambda _, done, total: steps.append((done, total))) as library:
         assert library.add(card).added == 1
         assert len(listed(library)) == 3
     assert steps[-2:] == [(2, 3), (3, 3)]

@@ -6,13 +6,13 @@ from wildhash import Library, WildhashError
 
 
 @pytest.fixture(scope="module")
-def new_heads(other_bundle):
-    return other_bundle("new-heads")
+def new_heads(make_bundle):
+    return make_bundle("new-heads", heads=1)
 
 
 @pytest.fixture(scope="module")
-def new_tower(other_bundle):
-    return other_bundle("new-tower", new_tower=True)
+def new_tower(make_bundle):
+    return make_bundle("new-tower", tower=1)
 
 
 @pytest.fixture
@@ -97,8 +97,8 @@ def test_changing_the_target_discards_the_work_for_the_first(library, cards, new
     assert len(list(library.folder.glob("codes-*"))) == 1
 
 
-def test_pinned_bundle_that_is_gone_is_named(other_bundle, private_home, make_photo, tmp_path):
-    gone = other_bundle("gone")
+def test_pinned_bundle_that_is_gone_is_named(make_bundle, private_home, make_photo, tmp_path):
+    gone = make_bundle("gone", tower=2)
     with Library(tmp_path / "library", gone) as library:
         library.add(make_photo(tmp_path / "a.jpg"))
     shutil.rmtree(gone.folder)

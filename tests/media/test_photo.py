@@ -1,4 +1,3 @@
-import csv
 import io
 import struct
 import zlib
@@ -152,14 +151,18 @@ def test_a_changed_byte_gives_a_photo_or_a_reason(form, position, value):
         assert str(error)
 
 
-def test_field_files_give_what_their_standard_tags_say(data):
-    with (data / "field-files/expected.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["kind"] == "image" and not row["path"].endswith(".dng")]
-    assert len(rows) > 20
-    for row in rows:
-        photo, source = read_photo(data / "field-files" / row["path"], 224), row["where_from"]
-        assert (photo.width, photo.height) == (int(row["width"]), int(row["height"])), row["path"]
-        assert photo.capture.captured_at == (row["captured_at"] if "time: EXIF" in source else None), row["path"]
-        assert photo.capture.utc_offset == (row["utc_offset"] if "offset: EXIF" in source else None), row["path"]
-        place = (float(row["latitude"]), float(row["longitude"])) if "place: EXIF" in source else (None, None)
-        assert (photo.capture.latitude, photo.capture.longitude) == pytest.approx(place, abs=2e-6), row["path"]
+def test_raw_is_read_from_its_preview_and_turned_once(data, tmp_path):
+    def entry(orientation):
+        return struct.pack("<HHIH", ExifTags.Base.Orientation, 3, 1, orientation)
+
+    source = data / "field-files/image-formats/canon_eos_6d.dng"
+    level = read_photo(source, 224)
+    (tmp_path / "a.dng").write_bytes(source.read_bytes().replace(entry(1), entry(6)))
+    turned = read_photo(tmp_path / "a.dng", 224)
+    assert (turned.width, turned.height, turned.capture) == (816, 1224, level.capture)
+    assert_same_picture(turned.image, level.image.transpose(Image.Transpose.ROTATE_270))
+
+
+def test_jpeg_under_a_raw_name_is_read(tmp_path):
+    (tmp_path / "a.CR2").write_bytes(saved(corners(), "JPEG"))
+    assert_same_picture(read_photo(tmp_path / "a.CR2", 224).image, corners())

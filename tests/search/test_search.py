@@ -10,67 +10,67 @@ from wildhash.model import pack
 
 
 @pytest.fixture
-def fill(library, bundle):
+def fill(library, tiny):
     """Append ready-made embeddings, as another process's `add` would."""
 
     def fill(embeddings, folder=library.folder):
         with Catalog(folder, create=True) as catalog:
             if not catalog.pinned():
-                catalog.pin(Pin.of(bundle))
+                catalog.pin(Pin.of(tiny))
             ids = range(catalog.extent().rows, catalog.extent().rows + len(embeddings))
             records = [FileRecord(f"/card/{id}.jpg", Stamp(0, 0, 0), Content(b"%d" % id)) for id in ids]
-            catalog.append(records, embeddings, pack(bundle.photo_logits(embeddings)))
+            catalog.append(records, embeddings, pack(tiny.photo_logits(embeddings)))
 
     return fill
 
 
 @pytest.fixture
-def embeddings(bundle):
-    rows = bundle.centre + 0.02 * np.random.default_rng(0).standard_normal((1000, bundle.dimensions), np.float32)
+def embeddings(tiny):
+    rows = tiny.centre + 0.1 * np.random.default_rng(0).standard_normal((1000, tiny.dimensions), np.float32)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
-def like(bundle, embedding):
-    return Query(embedding, bundle.photo_logits(embedding[None])[0])
+def like(tiny, embedding):
+    return Query(embedding, tiny.photo_logits(embedding[None])[0])
 
 
 def ids(hits):
     return [hit.id for hit in hits]
 
 
-def test_scores_are_dot_products_best_first(library, bundle, fill, embeddings):
+def test_scores_are_dot_products_best_first(library, tiny, fill, embeddings):
     fill(embeddings)
-    exact = embeddings @ bundle.embed_text("a heron")
+    exact = embeddings @ tiny.embed_text("a heron")
     hits = library.search("a heron", k=20)
     scores = [hit.score for hit in hits]
     assert scores == sorted(scores, reverse=True)
-    assert scores == pytest.approx(exact[ids(hits)], abs=2e-3)
-    assert scores == pytest.approx(np.sort(exact)[:-21:-1], abs=2e-3)
+    assert scores == pytest.approx(exact[ids(hits)], abs=5e-3)
+    assert scores == pytest.approx(np.sort(exact)[:-21:-1], abs=5e-3)
     assert {hit.confident for hit in hits} == {None}
 
 
-@pytest.mark.parametrize(("held", "k", "expected"), [(1000, 500, 500), (3, 500, 3), (3, 10**30, 3), (0, 5, 0)])
+@pytest.mark.parametrize(("held", "k", "expected"), [(1000, 500, 500), (3, 500, 3), (3, 10**6, 3), (0, 5, 0)])
 def test_no_hidden_limit_and_no_filler(library, fill, embeddings, held, k, expected):
     fill(embeddings[:held])
     found = ids(library.search("a heron", k=k))
     assert len(found) == len(set(found)) == expected
 
 
-def test_ties_come_in_id_order_at_any_k(library, bundle, fill, embeddings):
+def test_ties_come_in_id_order_at_any_k(library, tiny, fill, embeddings):
     fill(np.repeat(embeddings[:1], 12_000, axis=0))
     for k in (1, 7, 500):
-        assert ids(library.search(like(bundle, embeddings[0]), k)) == list(range(k))
+        assert ids(library.search(like(tiny, embeddings[0]), k)) == list(range(k))
 
 
-def test_open_library_sees_later_additions(library, bundle, fill, embeddings):
+def test_open_library_sees_later_additions(library, tiny, fill, embeddings):
     fill(embeddings[:10])
     library.search("a heron")
     fill(embeddings[10:20])
-    assert ids(library.search(like(bundle, embeddings[15]), 1)) == [15]
+    assert ids(library.search(like(tiny, embeddings[15]), 1)) == [15]
 
 
 @pytest.mark.parametrize("harm", [lambda data: b"", lambda data: data[: len(data) // 2], lambda data: data[::-1]])
-def test_damaged_index_is_rebuilt_unasked(library, bundle, fill, embeddings, harm):
+def test_damaged_index_is_rebuilt_unasked(library, tiny, fill, embeddings, harm):
     fill(embeddings)
     before = library.search("a heron")
     library.close()
@@ -81,32 +81,32 @@ def test_damaged_index_is_rebuilt_unasked(library, bundle, fill, embeddings, har
     assert index.stat().st_size == len(whole)
 
 
-def test_index_from_a_copy_that_grew_apart_is_not_trusted(library, bundle, fill, embeddings, tmp_path):
+def test_index_from_a_copy_that_grew_apart_is_not_trusted(library, tiny, fill, embeddings, tmp_path):
     fill(embeddings[:10])
     copy = shutil.copytree(library.folder, tmp_path / "copy")
     fill(np.repeat(embeddings[10:12], 6000, axis=0))
     fill(np.repeat(embeddings[[11, 10]], 6000, axis=0), copy)
     library.search("a heron")
     shutil.copy(next(library.folder.glob("index-*")), copy)
-    with Library(copy, bundle) as copied:
-        assert ids(copied.search(like(bundle, embeddings[10]), 1)) == [6010]
+    with Library(copy, tiny) as copied:
+        assert ids(copied.search(like(tiny, embeddings[10]), 1)) == [6010]
 
 
-def test_threads_can_share_a_library(library, bundle, fill, embeddings):
+def test_threads_can_share_a_library(library, tiny, fill, embeddings):
     fill(embeddings)
     with ThreadPoolExecutor(4) as pool:
-        found = pool.map(lambda row: library.search(like(bundle, row), 1)[0].id, embeddings[:40])
+        found = pool.map(lambda row: library.search(like(tiny, row), 1)[0].id, embeddings[:40])
     assert list(found) == list(range(40))
 
 
 def test_repeated_query_skips_the_tower_unless_the_cache_is_damaged(
-    library, bundle, fill, embeddings, private_home, monkeypatch
+    library, tiny, fill, embeddings, private_home, monkeypatch
 ):
     fill(embeddings[:10])
-    texts, embed = [], bundle.embed_text
-    monkeypatch.setattr(bundle, "embed_text", lambda text: texts.append(text) or embed(text))
+    texts, embed = [], tiny.embed_text
+    monkeypatch.setattr(tiny, "embed_text", lambda text: texts.append(text) or embed(text))
     first = library.search("garza común")
-    with Library(library.folder, bundle) as later:
+    with Library(library.folder, tiny) as later:
         assert later.search(" garza  comu\u0301n\n") == first
     assert len(texts) == 1
     [entry] = (private_home / "queries").iterdir()
@@ -122,6 +122,8 @@ def test_repeated_query_skips_the_tower_unless_the_cache_is_damaged(
         ({"query": "x" * 100_000}, "characters"),
         ({"query": "gar\udce7a"}, "UTF-8"),
         ({"query": "heron", "k": 0}, "one hit or more"),
+        ({"query": "heron", "k": 10**30}, "at most 1,000,000"),
+        ({"query": "heron", "burst_gap": float("nan")}, "seconds"),
         ({"query": "heron", "like": "a.jpg"}, "both"),
         ({"like": "absent.jpg"}, "absent.jpg: No such file"),
     ],

@@ -2,31 +2,35 @@
 
 import json
 import os
-import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wildhash.catalog.database import FILE_NAME, Database, storage_errors
-from wildhash.catalog.records import Content, FileRecord, Pin, Stamp
+from wildhash.catalog.database import Database, storage_errors
+from wildhash.catalog.deployments import read_deployments
+from wildhash.catalog.file_rows import FILES, RECORD, record, store
+from wildhash.catalog.filters import EVERYTHING, Filter
+from wildhash.catalog.records import LISTING, Content, FileRecord, Listing, Pin
+from wildhash.catalog.selection import select
 from wildhash.catalog.vectors import Vectors
 from wildhash.errors import WildhashError
 
 _PAGE = 2000
-_FILE_COLUMNS = ("id", "folder_id", "name", "added_ns", *Stamp._fields, *Content._fields)
-_RECORD = ", ".join(["folders.path", *(f"files.{column}" for column in _FILE_COLUMNS if column != "folder_id")])
-_FILES = "files JOIN folders ON folders.id = files.folder_id"
 _OBSERVED = "observations JOIN files ON files.id = observations.file_id JOIN folders ON folders.id = files.folder_id"
 _IS_ENCODED = "EXISTS (SELECT 1 FROM observations WHERE file_id = files.id)"
+_AMONG = "IN (SELECT value FROM json_each(?))"
 
 
 class Extent(NamedTuple):
-    """How far a library has got. Both numbers only grow."""
+    """How far a library has got. The numbers only grow."""
 
     rows: int  # observation ids handed out
     removals: int
+    revision: int
 
 
 class Observation(NamedTuple):
@@ -66,10 +70,10 @@ class Catalog:
             if row is None:
                 return None
             if role not in self._vectors or self._vectors[role].token != row[0]:
-                name, folder, photo_id, code_id, bits, centre = connection.execute(
+                name, folder, *code, centre, codes_only = connection.execute(
                     f"SELECT {', '.join(Pin._fields)} FROM pins WHERE role = ?", (role,)
                 ).fetchone()
-                pin = Pin(name, os.fsdecode(folder), photo_id, code_id, bits, np.frombuffer(centre, "<f4"))
+                pin = Pin._make((name, os.fsdecode(folder), *code, np.frombuffer(centre, "<f4"), bool(codes_only)))
                 self._vectors[role] = Vectors(self.folder, row[0], pin)
             return self._vectors[role]
 
@@ -84,17 +88,18 @@ class Catalog:
         """Start an empty set of vector files for a bundle."""
         row = pin._replace(folder=os.fsencode(pin.folder), centre=pin.centre.astype("<f4").tobytes())  # type: ignore[arg-type]
         with self.database.transaction(write=True) as connection:
-            connection.execute("INSERT INTO pins VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (role, os.urandom(6).hex(), *row))
+            connection.execute(f"INSERT INTO pins VALUES (?, ?{', ?' * len(row)})", (role, os.urandom(6).hex(), *row))
 
     # Reading
 
     def extent(self) -> Extent:
-        [(last_live, last_removed, removals)] = self.database.rows(
+        [(last_live, last_removed, *counts)] = self.database.rows(
             """SELECT coalesce((SELECT max(id) FROM observations), -1),
                       coalesce((SELECT max(observation_id) FROM removals), -1),
-                      coalesce((SELECT max(position) FROM removals), 0)"""
+                      coalesce((SELECT max(position) FROM removals), 0),
+                      coalesce((SELECT max(number) FROM revisions), 0)"""
         )
-        return Extent(max(last_live, last_removed) + 1, removals)
+        return Extent(max(last_live, last_removed) + 1, *counts)
 
     def removed_after(self, position: int) -> np.ndarray:
         """The ids of observations deleted since `Extent.removals` was `position`."""
@@ -109,58 +114,65 @@ class Catalog:
         return files, files - encoded
 
     def bytes_on_disk(self) -> int:
-        vectors = self.vectors
-        paths = (self.folder / FILE_NAME, vectors.embeddings.path, vectors.codes.path, vectors.index_path)
-        return sum(path.stat().st_size for path in paths if path.exists())
+        return sum(path.stat().st_size for path in self.folder.iterdir() if path.suffix in (".bin", ".sqlite"))
 
-    def files(self) -> Iterator[FileRecord]:
-        """Every file, by folder and then name."""
-        for (folder_id,) in self.database.rows("SELECT id FROM folders ORDER BY path"):
-            after = (b"", 0)
-            while page := self.database.rows(
-                f"""SELECT {_RECORD} FROM {_FILES} WHERE folder_id = ? AND (name, files.id) > (?, ?)
-                    ORDER BY name, files.id LIMIT {_PAGE}""",
-                *(folder_id, *after),
-            ):
-                yield from map(_record, page)
-                after = (page[-1][2], page[-1][1])
+    def files(self, where: Filter = EVERYTHING, within: Sequence[str] = ()) -> Iterator[FileRecord]:
+        """The files that pass a filter, by folder and then name. `within` narrows them to some files and folders."""
+        return map(record, select(self.database, RECORD, where, within))
+
+    def listings(self, where: Filter = EVERYTHING) -> Iterator[Listing]:
+        return map(Listing.of, select(self.database, LISTING, where))
+
+    def files_where(self, condition: str, *parameters: object) -> list[FileRecord]:
+        return list(map(record, self.database.rows(f"SELECT {RECORD} FROM {FILES} WHERE {condition}", *parameters)))
 
     def files_at(self, path: str) -> list[FileRecord]:
         """Every file that was last seen at `path`, newest first."""
-        sql = f"SELECT {_RECORD} FROM {_FILES} WHERE folders.path = ? AND name = ? ORDER BY files.id DESC"
-        return [_record(row) for row in self.database.rows(sql, *os.path.split(os.fsencode(path)))]
+        return self.files_where("path = ? AND name = ? ORDER BY files.id DESC", *os.path.split(os.fsencode(path)))
 
     def files_with(self, digest: bytes) -> list[FileRecord]:
         """Every file with this content, oldest first."""
-        sql = f"SELECT {_RECORD} FROM {_FILES} WHERE digest = ? ORDER BY files.id"
-        return [_record(row) for row in self.database.rows(sql, digest)]
+        return self.files_where("digest = ? ORDER BY files.id", digest)
 
-    def stamps_in(self, folder: str) -> dict[tuple[bytes, int, int, int], int]:
-        """For the encoded files of one folder, `added_ns` by name and stamp."""
-        rows = self.database.rows(
-            f"SELECT name, size, modified_ns, changed_ns, added_ns FROM {_FILES} WHERE path = ? AND {_IS_ENCODED}",
-            os.fsencode(folder),
-        )
-        return {row[:4]: row[4] for row in rows}
+    def stamps_in(self, folder: str) -> list[tuple[bytes, int, int, int, int, bool, str]]:
+        """The name, stamp and card of each file in one folder, whether it is encoded, and its kind."""
+        columns = f"name, size, modified_ns, changed_ns, card, {_IS_ENCODED}, kind"
+        return self.database.rows(f"SELECT {columns} FROM {FILES} WHERE path = ?", os.fsencode(folder))
 
     def is_encoded(self, file: FileRecord) -> bool:
         return bool(self.database.rows("SELECT 1 FROM observations WHERE file_id = ? LIMIT 1", file.id))
 
-    def recall(self, digest: bytes) -> tuple[Content, np.ndarray] | None:
-        """The facts and embedding already stored for this content, under any path."""
+    def recall(self, digest: bytes) -> tuple[Content, np.ndarray | None, np.ndarray] | None:
+        """The facts, embedding (if they are kept) and code already stored for this content, under any path."""
         with self.database.transaction():
-            found = self.observations_where("digest = ? LIMIT 1", digest)
-            return (found[0].file.content, self.vectors.read(np.array([found[0].id]))[0]) if found else None
+            if not (found := self.observations_where("digest = ? LIMIT 1", digest)):
+                return None
+            vectors, id = self.vectors, found[0].id
+            embedding = None if vectors.pin.codes_only else vectors.read(np.array([id]))[0]
+            return found[0].file.content, embedding, vectors.codes.rows(id + 1)[id].copy()
 
-    def observations(self, ids: list[int]) -> list[Observation]:
-        """The observations with these ids, in the same order."""
-        found = self.observations_where("observations.id IN (SELECT value FROM json_each(?))", json.dumps(ids))
-        by_id = {observation.id: observation for observation in found}
+    def described(self, ids: list[int]) -> list[tuple[tuple, float | None, float | None]]:
+        """For each of these observations, in the same order: its file's row for `Listing.of`, its start and its end."""
+        sql = f"SELECT observations.id, start_s, end_s, {LISTING} FROM {_OBSERVED} WHERE observations.id {_AMONG}"
+        by_id = {row[0]: (row[3:], row[1], row[2]) for row in self.database.rows(sql, json.dumps(ids))}
         return [by_id[id] for id in ids]
 
     def observations_where(self, condition: str, *parameters: object) -> list[Observation]:
-        sql = f"SELECT {_RECORD}, observations.id, start_s, end_s FROM {_OBSERVED} WHERE {condition}"
-        return [Observation(row[-3], row[-2], row[-1], _record(row)) for row in self.database.rows(sql, *parameters)]
+        sql = f"SELECT observations.id, start_s, end_s, {RECORD} FROM {_OBSERVED} WHERE {condition}"
+        return [Observation(row[0], row[1], row[2], record(row[3:])) for row in self.database.rows(sql, *parameters)]
+
+    def thumbnail(self, observation_id: int) -> bytes | None:
+        sql = f"SELECT jpeg FROM {_OBSERVED} JOIN thumbnails USING (digest) WHERE observations.id = ?"
+        return next((jpeg for (jpeg,) in self.database.rows(sql, observation_id)), None)
+
+    def deployments(self) -> list[dict[str, Any]]:
+        """Each deployment, by site and start, with how many files it has."""
+        with self.database.transaction() as connection:
+            counts: Counter[int] = Counter()
+            for column in ("deployment", "stated_deployment"):
+                counts.update(dict(connection.execute(f"SELECT {column}, count(*) FROM files GROUP BY 1").fetchall()))
+            found = read_deployments(connection, "1 ORDER BY site, start")
+        return [one._asdict() | {"files": counts[id]} for id, one in found.items()]
 
     # Writing
 
@@ -174,38 +186,48 @@ class Catalog:
             return
         with self.database.transaction(write=True) as connection:
             first = self.extent().rows
-            for row_file in (self.vectors.embeddings, self.vectors.codes):
+            for row_file in self.vectors.row_files:
                 row_file.rows(first)  # Raises if the file was cut short, where writing on would pad it with zeros.
             self.vectors.write(np.arange(first, first + len(files)), embeddings, codes)
             replaced = [(file.id,) for file in files if file.id is not None]
             connection.executemany("DELETE FROM observations WHERE file_id = ?", replaced)
-            file_ids = _store(connection, files)
+            file_ids = store(connection, files)
             connection.executemany("INSERT INTO observations (id, file_id) VALUES (?, ?)", enumerate(file_ids, first))
 
-    def relink(self, files: Sequence[FileRecord]) -> None:
-        """Record new paths and stamps for files whose content is the same."""
+    def store(self, files: Sequence[FileRecord]) -> None:
+        """Insert files, or overwrite those that have an id. Their observations stay as they are."""
         if files:
             with self.database.transaction(write=True) as connection:
-                _store(connection, files)
+                store(connection, files)
 
+    @contextmanager
+    def storing(self) -> Iterator[Callable[[FileRecord], None]]:
+        """A function that stores one file, for more files than memory should hold. It writes a page at a time."""
+        page: list[FileRecord] = []
 
-def _record(row: tuple) -> FileRecord:
-    path = os.fsdecode(row[0].rstrip(os.sep.encode()) + os.sep.encode() + row[2])
-    return FileRecord(path, Stamp._make(row[4:7]), Content._make(row[7:17]), row[3], row[1])
+        def put(file: FileRecord) -> None:
+            page.append(file)
+            if len(page) >= _PAGE:
+                self.store(page)
+                page.clear()
 
+        yield put
+        self.store(page)
 
-def _store(connection: sqlite3.Connection, files: Iterable[FileRecord]) -> list[int]:
-    """Insert or overwrite files, and return their ids."""
-    [(last_id,)] = connection.execute("SELECT coalesce(max(id), 0) FROM files")
-    folder_ids: dict[bytes, int] = {}
-    rows = []
-    for file in files:
-        folder, name = os.path.split(os.fsencode(file.path))
-        if folder not in folder_ids:
-            connection.execute("INSERT OR IGNORE INTO folders (path) VALUES (?)", (folder,))
-            [(folder_ids[folder],)] = connection.execute("SELECT id FROM folders WHERE path = ?", (folder,))
-        last_id += file.id is None
-        rows.append((file.id or last_id, folder_ids[folder], name, file.added_ns, *file.stamp, *file.content))
-    marks = ", ".join("?" * len(_FILE_COLUMNS))
-    connection.executemany(f"REPLACE INTO files ({', '.join(_FILE_COLUMNS)}) VALUES ({marks})", rows)
-    return [row[0] for row in rows]
+    def keep_thumbnails(self, by_digest: Mapping[bytes, bytes]) -> None:
+        with self.database.transaction(write=True) as connection:
+            if not self.vectors.pin.codes_only:
+                connection.executemany("INSERT OR IGNORE INTO thumbnails VALUES (?, ?)", by_digest.items())
+
+    def drop_observations(self, ids: list[int]) -> None:
+        """Leave the files of these observations waiting to be encoded again."""
+        with self.database.transaction(write=True) as connection:
+            connection.execute(f"DELETE FROM observations WHERE id {_AMONG}", (json.dumps(ids),))
+
+    def forget(self, file_ids: Sequence[int | None]) -> None:
+        """Delete files, and whatever else is kept only for them."""
+        with self.database.transaction(write=True) as connection:
+            connection.execute(f"DELETE FROM observations WHERE file_id {_AMONG}", (json.dumps(file_ids),))
+            connection.execute(f"DELETE FROM files WHERE id {_AMONG}", (json.dumps(file_ids),))
+            connection.execute("DELETE FROM origins WHERE id NOT IN (SELECT origin_id FROM files)")
+            connection.execute("DELETE FROM folders WHERE id NOT IN (SELECT folder_id FROM origins)")

@@ -26,6 +26,8 @@ def storage_errors(folder: Path) -> Iterator[None]:
         name = getattr(error, "sqlite_errorname", "")
         if name == "SQLITE_FULL" or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             message = f"the disk holding {folder} is full. Finished work is kept: free some space and run this again."
+        elif name == "SQLITE_IOERR_WRITE":  # SQLite's word for a quota or a file size limit too
+            message = f"the disk holding {folder} is full or failing. Finished work is kept: see to it and run again."
         elif name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             message = f"the catalog in {folder} is damaged. Restore a copy, or add the photos to a new library."
         elif name.startswith("SQLITE_BUSY"):
@@ -55,6 +57,7 @@ class Database:
         try:
             with storage_errors(folder):
                 self._connection.execute("PRAGMA synchronous = EXTRA")
+                self._connection.execute("PRAGMA secure_delete = ON")  # What is forgotten must not linger.
                 if self._is_blank():
                     if not create:
                         raise WildhashError(missing)
@@ -70,7 +73,7 @@ class Database:
     def _create(self) -> None:
         schema = Path(__file__).with_name("schema.sql").read_text()
         marks = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT};"
-        self._connection.executescript(f"BEGIN IMMEDIATE; {schema} {marks} COMMIT;")
+        self._connection.executescript(f"PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE; {schema} {marks} COMMIT;")
 
     def _check_format(self) -> None:
         if self._connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:

@@ -9,7 +9,8 @@ CREATE TABLE pins (
     photo_id TEXT NOT NULL,
     code_id TEXT NOT NULL,
     bits INTEGER NOT NULL,
-    centre BLOB NOT NULL
+    centre BLOB NOT NULL,
+    codes_only INTEGER NOT NULL
 );
 
 CREATE TABLE folders (
@@ -17,27 +18,102 @@ CREATE TABLE folders (
     path BLOB NOT NULL UNIQUE
 );
 
+-- A device's stay at a site. One with a folder is a row of a sites table, and is given to the files under that folder.
+CREATE TABLE deployments (
+    id INTEGER PRIMARY KEY,
+    site TEXT NOT NULL,
+    code TEXT NOT NULL,
+    latitude REAL,
+    longitude REAL,
+    zone TEXT,
+    start TEXT,  -- local time, like `end`
+    end TEXT,
+    folder BLOB,
+    camera TEXT,
+    card INTEGER,
+    retired INTEGER NOT NULL DEFAULT 0  -- a row that a later table replaced, kept for the files that still have it
+);
+
+-- Files that came from one device at one place. Only photos of one origin can form a burst.
+CREATE TABLE origins (
+    id INTEGER PRIMARY KEY,
+    folder_id INTEGER NOT NULL REFERENCES folders,
+    card INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    camera TEXT NOT NULL,
+    site TEXT NOT NULL,
+    series BLOB NOT NULL,  -- whatever else tells two devices in one folder apart
+    UNIQUE (folder_id, card, kind, camera, site, series)
+);
+
+-- One row for each commit that wrote files. The nonce tells two copies of a library apart once they diverge.
+CREATE TABLE revisions (
+    number INTEGER PRIMARY KEY,
+    nonce INTEGER NOT NULL
+);
+
 CREATE TABLE files (
     id INTEGER PRIMARY KEY,
     folder_id INTEGER NOT NULL REFERENCES folders,
     name BLOB NOT NULL,
-    added_ns INTEGER NOT NULL,
+    card INTEGER NOT NULL,
     size INTEGER NOT NULL,
     modified_ns INTEGER NOT NULL,
     changed_ns INTEGER NOT NULL,
+    -- What the file itself says
     digest BLOB NOT NULL,
     kind TEXT NOT NULL,
     sketch BLOB NOT NULL,
     width INTEGER,
     height INTEGER,
     duration_s REAL,
+    sample_rate INTEGER,
     captured_at TEXT,
     utc_offset TEXT,
     latitude REAL,
-    longitude REAL
+    longitude REAL,
+    time_source TEXT,
+    camera TEXT,
+    -- What a package, a sites table or the user says of it
+    stated_at TEXT,
+    stated_offset TEXT,
+    stated_latitude REAL,
+    stated_longitude REAL,
+    label TEXT,
+    media_id TEXT,
+    stated_deployment INTEGER REFERENCES deployments,
+    deployment INTEGER REFERENCES deployments,
+    shift_months INTEGER NOT NULL,
+    shift_s INTEGER NOT NULL,
+    clock_offset TEXT,
+    -- What follows from both
+    settled_at TEXT,
+    settled_source TEXT,
+    settled_latitude REAL,
+    settled_longitude REAL,
+    local_time TEXT,
+    moment INTEGER,  -- `local_time` in seconds from the start of 1970
+    site TEXT,
+    deployment_code TEXT,
+    origin_id INTEGER NOT NULL REFERENCES origins,
+    revision INTEGER NOT NULL REFERENCES revisions
 );
-CREATE INDEX files_by_path ON files (folder_id, name);
+-- It holds all that `add` needs to pass over an unchanged file.
+CREATE INDEX files_by_path ON files (folder_id, name, size, modified_ns, changed_ns, card);
 CREATE INDEX files_by_digest ON files (digest);
+CREATE INDEX files_by_revision ON files (revision);
+CREATE INDEX files_by_deployment ON files (deployment, card) WHERE deployment IS NOT NULL;
+
+CREATE TABLE thumbnails (
+    digest BLOB PRIMARY KEY,
+    jpeg BLOB NOT NULL
+);
+CREATE TRIGGER thumbnail_of_deleted AFTER DELETE ON files BEGIN
+    DELETE FROM thumbnails WHERE digest = old.digest AND NOT EXISTS (SELECT 1 FROM files WHERE digest = old.digest);
+END;
+CREATE TRIGGER thumbnail_of_edited AFTER UPDATE ON files WHEN old.digest != new.digest BEGIN
+    DELETE FROM thumbnails WHERE digest = old.digest AND NOT EXISTS (SELECT 1 FROM files WHERE digest = old.digest);
+END;
 
 -- An observation's id is its row in the vector files and in the index. Ids are never used twice.
 -- A file with no observation waits to be encoded.

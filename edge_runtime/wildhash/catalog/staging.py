@@ -19,7 +19,7 @@ class Staging:
         self._catalog = catalog
         self._database = catalog.database
         earlier = catalog.pinned("next")
-        if earlier is None or earlier.pin.code_id != pin.code_id:
+        if earlier is None or (earlier.pin.code_id, earlier.pin.codes_only) != (pin.code_id, pin.codes_only):
             self.abandon(catalog)
             catalog.pin(pin, "next")
         vectors = catalog.pinned("next")
@@ -56,10 +56,12 @@ class Staging:
         """Make the new vectors current. Files with none stay in the catalog, and wait to be encoded."""
         _delete_old(self._catalog)
         with self._database.transaction(write=True) as connection:
-            for file in (self.vectors.embeddings, self.vectors.codes):
+            for file in self.vectors.row_files:
                 file.extend_to(self._catalog.extent().rows)
             connection.execute(f"DELETE FROM observations WHERE {_UNSTAGED}")
             connection.execute("DELETE FROM staged")
+            if self.vectors.pin.codes_only:
+                connection.execute("DELETE FROM thumbnails")
             connection.execute("UPDATE pins SET role = 'old' WHERE role = 'current'")
             connection.execute("UPDATE pins SET role = 'current' WHERE role = 'next'")
         _delete_old(self._catalog)

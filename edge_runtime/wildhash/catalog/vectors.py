@@ -53,7 +53,7 @@ class RowFile:
             except (FileNotFoundError, ValueError) as error:
                 raise WildhashError(
                     f"{self.path} is missing or cut short. Copy the whole library folder again, "
-                    "or add the photos to a new library."
+                    "or keep what is left with: wildhash check"
                 ) from error
             self._mapped = np.frombuffer(mapped, np.uint8).reshape(count, self._stride)
         return self._mapped[:count]
@@ -72,9 +72,13 @@ class RowFile:
             file.flush()
             os.fsync(file.fileno())
 
+    def count(self) -> int:
+        """How many whole rows the file has."""
+        return self.path.stat().st_size // self._stride if self.path.exists() else 0
+
     def extend_to(self, count: int) -> None:
         """Make sure that `count` rows exist. New ones are zero."""
-        if count and (not self.path.exists() or self.path.stat().st_size < count * self._stride):
+        if self.count() < count:
             self.write(np.array([count - 1]), np.zeros((1, self._stride), np.uint8))
 
 
@@ -87,6 +91,7 @@ class Vectors:
         self.embeddings = RowFile(folder / f"embeddings-{token}.bin", len(pin.centre) + _TAIL_BYTES)
         self.codes = RowFile(folder / f"codes-{token}.bin", pin.bits // 8)
         self.index_path = folder / f"index-{token}.bin"
+        self.row_files = [self.codes] if pin.codes_only else [self.embeddings, self.codes]
 
     def rounded(self, embeddings: np.ndarray) -> np.ndarray:
         """What `embeddings` become once stored. Storing those again changes nothing."""
@@ -98,7 +103,8 @@ class Vectors:
 
     def write(self, ids: np.ndarray, embeddings: np.ndarray, codes: np.ndarray) -> None:
         """Store float embeddings and packed codes at `ids`, durably."""
-        self.embeddings.write(ids, quantise(embeddings, self.pin.centre))
+        if not self.pin.codes_only:
+            self.embeddings.write(ids, quantise(embeddings, self.pin.centre))
         self.codes.write(ids, codes)
 
     def delete(self) -> None:

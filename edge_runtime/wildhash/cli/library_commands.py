@@ -1,116 +1,101 @@
-"""`add`, `search`, `list` and `info`."""
+"""`search`, `list` and `info`."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import wildhash
-from wildhash.cli import output
-from wildhash.cli.output import counted, note
+from wildhash.cli import options, output
+from wildhash.cli.options import table_or_json
+from wildhash.cli.output import note
 from wildhash.cli.progress import ProgressDisplay
-from wildhash.errors import WildhashError
 
 if TYPE_CHECKING:
-    from wildhash.library import AddReport, Listing, Problem
+    from wildhash.library import Filter, Listing
 
-_library = click.option("--library", metavar="DIR", help="The library's folder. [env: WILDHASH_LIBRARY]")
-_model = click.option("--model", metavar="BUNDLE", help="A bundle's name or folder. [env: WILDHASH_MODEL]")
-_row_format = click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "json", "csv", "paths", "paths0"], case_sensitive=False),
-    default="table",
-    help="paths0 ends each path with a NUL, for xargs -0.",
-)
-table_or_json = click.option(
-    "--format", "form", type=click.Choice(["table", "json"], case_sensitive=False), default="table"
-)
-
-_NOT_INDEXED = {
-    "video": ("video", "only photos are searched"),
-    "sound": ("recording", "only photos are searched"),
-    "raw": ("RAW file", "export them as JPEG to search them"),
-    "other": ("other file", "not photos"),
-}
-
-
-@click.command()
-@click.argument("paths", nargs=-1, metavar="PATH...")
-@click.option("--reencode", is_flag=True, help="First move the library to --model, or to the default bundle.")
-@click.option(
-    "--without-missing",
-    is_flag=True,
-    help="With --reencode: don't wait for offline photos. They stay listed, and are searched again once added.",
-)
-@_library
-@_model
-def add(paths: tuple[str, ...], reencode: bool, without_missing: bool, library: str | None, model: str | None) -> None:
-    """Index the photos in folders or files.
-
-    Stop it at any time: the next run carries on. Originals are never changed.
-    """
-    if without_missing and not reencode:
-        raise click.UsageError("--without-missing goes with --reencode.")
-    with ProgressDisplay() as display, wildhash.Library(library, model, display) as opened:
-
-        def tell(problem: "Problem") -> None:
-            display.note(f"{'Indexed part of' if problem.salvaged else 'Skipped'} {problem.path}: {problem.reason}")
-
-        report = opened.add(*paths, reencode=reencode, without_missing=without_missing, on_problem=tell)
-    _summarise(report)
-    if report.failed and not (report.added or report.unchanged or report.moved or report.edited or report.reencoded):
-        raise WildhashError("no photo could be read. The reasons are above.")
-
-
-def _summarise(report: "AddReport") -> None:
-    others = {
-        "re-encoded": report.reencoded,
-        "already indexed": report.unchanged,
-        "moved": report.moved,
-        "edited": report.edited,
-        "unreadable": report.failed,
-    }
-    parts = [f"{number:,} {outcome}" for outcome, number in others.items() if number]
-    note(", ".join([f"Added {counted(report.added, 'photo')}", *parts]) + ".")
-    for kind, (noun, reason) in _NOT_INDEXED.items():
-        if number := report.not_indexed[kind]:
-            note(f"Not indexed: {counted(number, noun)} ({reason}).")
+_ROW_FORMATS = ("table", "json", "csv", "paths", "paths0")
+_EXPORTS = ("csv", "dwc", "camtrap-dp", "geojson")
+_FORMAT_HELP = "paths0 ends each path with a NUL, for xargs -0."
+_SHOWN_IF_KNOWN = ("captured_at", "time_source", "site", "latitude", "longitude", "camera", "label")
 
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[TEXT]")
 @click.option("--like", metavar="FILE", help="Search with an example photo instead of text.")
 @click.option("-k", type=click.IntRange(min=1), default=10, show_default=True, metavar="N", help="How many hits.")
-@_row_format
-@_library
-@_model
-def search(words: tuple[str, ...], like: str | None, k: int, form: str, library: str | None, model: str | None) -> None:
+@click.option("--offset", type=click.IntRange(min=0), default=0, metavar="N", help="Pass over the best N hits.")
+@click.option("--every-frame", is_flag=True, help="Give every frame of a burst, not only its best.")
+@options.burst_gap
+@options.filters
+@options.formats(*dict.fromkeys(_ROW_FORMATS + _EXPORTS), help=_FORMAT_HELP)
+@click.option("--copy-to", metavar="DIR", help="Also put copies or clips of the hits in a new folder, with a table.")
+@click.option("--name", metavar="TAXON", help="The scientific name to export the hits under.")
+@options.round_locations
+@options.library
+@options.model
+def search(
+    words: tuple[str, ...],
+    burst_gap: float | None,
+    form: str,
+    copy_to: str | None,
+    name: str | None,
+    decimals: int | None,
+    library: str | None,
+    model: str | None,
+    **how: Any,
+) -> None:
     """Find the photos closest to a text or to an example."""
-    with ProgressDisplay() as display, wildhash.Library(library, model, display) as opened:
-        hits = opened.search(" ".join(words) if words else None, k, like=like)
-    _write(hits, wildhash.Hit, form, ["score", "captured_at", "available", "path"])
-    if not hits:
-        note("The library holds no photos yet.")
+    text = " ".join(words) if words else None
+    with wildhash.Library(library, model, display := ProgressDisplay()) as opened:
+        with display:
+            hits = opened.search(text, **how, **_gap(burst_gap))
+        claim: dict[str, Any] = {"query": text or f"like {Path(how['like']).name}", "name": name, "decimals": decimals}
+        warnings = opened.copy(hits, copy_to, **claim) if copy_to else []
+        if form in _EXPORTS:
+            warnings += opened.export(hits, form, sys.stdout, **claim)
+        else:
+            _write(hits, form, decimals, ["score", "id", "frames", "captured_at", "site", "available", "path"])
+    if set(how["where"].kind) - {"photo"}:
+        warnings.append("Videos and recordings wait for a tower, and are not searched. `wildhash list` shows them.")
+    elif not hits:
+        warnings.append("No photo passes the filters." if how["where"] else "There are no photos to show.")
+    for warning in warnings:
+        note(warning)
 
 
 @click.command("list")
-@_row_format
-@_library
-@_model
-def list_files(form: str, library: str | None, model: str | None) -> None:
-    """List every file in the library."""
-    columns = ["captured_at", "latitude", "longitude", "width", "height", "available", "path"]
+@click.option("--burst", type=click.IntRange(min=0), metavar="ID", help="List the frames of this hit's burst.")
+@options.burst_gap
+@options.filters
+@options.formats(*_ROW_FORMATS, help=_FORMAT_HELP)
+@options.round_locations
+@options.library
+@options.model
+def list_files(
+    burst: int | None,
+    burst_gap: float | None,
+    where: "Filter",
+    form: str,
+    decimals: int | None,
+    library: str | None,
+    model: str | None,
+) -> None:
+    """List the files in the library, with their times and places."""
+    if burst is not None and where:
+        raise click.UsageError("--burst lists a whole burst, and takes no filter.")
     with wildhash.Library(library, model) as opened:
-        _write(opened.list(), wildhash.Listing, form, columns)
+        rows = opened.list(where) if burst is None else opened.burst(burst, **_gap(burst_gap))
+        _write(rows, form, decimals, ["kind", *_SHOWN_IF_KNOWN, "card", "available", "path"])
 
 
 @click.command()
 @table_or_json
-@_library
-@_model
+@options.library
+@options.model
 def info(form: str, library: str | None, model: str | None) -> None:
     """Show what the library holds, and its bundle."""
     with wildhash.Library(library, model) as opened:
@@ -121,17 +106,22 @@ def info(form: str, library: str | None, model: str | None) -> None:
         output.write_fields(facts)
 
 
-def _write(items: Iterable["Listing"], kind: type["Listing"], form: str, table_columns: Sequence[str]) -> None:
-    names = [field.name for field in fields(kind)]
-    rows = ({name: getattr(item, name) for name in names} for item in items)
+def _gap(seconds: float | None) -> dict[str, Any]:
+    return {} if seconds is None else {"burst_gap": seconds}
+
+
+def _write(items: Iterable["Listing"], form: str, decimals: int | None, table_columns: Sequence[str]) -> None:
+    rows = (item.rounded(decimals).as_dict() for item in items)
     if form == "table":
-        output.write_table(rows, table_columns)
+        output.write_table(rows, table_columns, optional=_SHOWN_IF_KNOWN)
     elif form == "json":
         output.write_json(rows)
     elif form == "csv":
-        output.write_csv(rows, names)
+        from wildhash.tables import write_csv
+
+        write_csv(rows, [*wildhash.Listing.__dataclass_fields__], sys.stdout)
     else:
         output.write_paths(rows, "\n" if form == "paths" else "\0")
 
 
-COMMANDS = (add, search, list_files, info)
+COMMANDS = (search, list_files, info)

@@ -6,7 +6,7 @@ import click
 
 from wildhash.cli import output
 from wildhash.cli.lazy import LazyGroup
-from wildhash.cli.library_commands import table_or_json
+from wildhash.cli.options import table_or_json
 from wildhash.cli.progress import ProgressDisplay
 
 

@@ -1,6 +1,5 @@
-"""Rows as a table, JSON, CSV or paths, written as they come."""
+"""Rows as a table, JSON or paths, written as they come."""
 
-import csv
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,9 +28,16 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def write_table(rows: Iterable[Row], columns: Sequence[str]) -> None:
-    """Aligned columns. The last is never padded or cut, so that a path there can be copied whole."""
-    lines = ([_cell(row.get(column)) for column in columns] for row in rows)
+def write_table(rows: Iterable[Row], columns: Sequence[str], optional: Sequence[str] = ()) -> None:
+    """Aligned columns. The last is never padded or cut, so that a path there can be copied whole.
+
+    An `optional` column is left out of a short table that has no value for it.
+    """
+    rows = iter(rows)
+    top = list(islice(rows, _ROWS_TO_SIZE_A_TABLE))
+    if len(top) < _ROWS_TO_SIZE_A_TABLE:
+        columns = [name for name in columns if name not in optional or any(row[name] is not None for row in top)]
+    lines = ([_cell(row.get(column)) for column in columns] for row in chain(top, rows))
     if first := list(islice(lines, _ROWS_TO_SIZE_A_TABLE)):
         widths = [max(map(len, cells)) for cells in zip(columns, *first, strict=True)][:-1]
         for cells in chain([list(columns)], first, lines):
@@ -55,14 +61,6 @@ def write_json(rows: Iterable[Row]) -> None:
         sys.stdout.write(separator + encode(row))
         separator = ",\n"
     print("]" if separator == "\n" else "\n]")
-
-
-def write_csv(rows: Iterable[Row], columns: Sequence[str]) -> None:
-    """Unknown values are empty. No cell can be a formula: the only free text is an absolute path."""
-    writer = csv.writer(sys.stdout)
-    writer.writerow(columns)
-    for row in rows:
-        writer.writerow(str(row[name]).lower() if isinstance(row[name], bool) else row[name] for name in columns)
 
 
 def write_paths(rows: Iterable[Row], end: str) -> None:

@@ -36,7 +36,7 @@ class Matcher:
         if moved := self._take_missing(content.digest):
             return Relation.MOVED, moved
         for record in here:
-            if _is_same_capture(record.content, content, record.added_ns in job.undisturbed):
+            if _is_same_capture(record.content, content, record.card in job.undisturbed):
                 return Relation.EDITED, record
         return Relation.NEW, None
 
@@ -62,5 +62,7 @@ def _is_same_capture(old: Content, new: Content, same_card: bool) -> bool:
     """
     if old.captured_at and new.captured_at and old.captured_at != new.captured_at:
         return False
+    if old.kind != new.kind or (old.camera and new.camera and old.camera != new.camera):
+        return False
     same_time = old.captured_at is not None and old.captured_at == new.captured_at
-    return same_time + look_alike(old.sketch, new.sketch) + same_card >= 2
+    return same_time + (bool(old.sketch and new.sketch) and look_alike(old.sketch, new.sketch)) + same_card >= 2

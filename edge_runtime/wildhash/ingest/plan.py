@@ -3,43 +3,94 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wildhash.catalog import Catalog, Stamp
+from wildhash.exchange.packages import DESCRIPTORS
 from wildhash.ingest.report import Reporter
 from wildhash.ingest.walk import Found, walk
 from wildhash.media.kinds import kind_by_name
+
+_PROBES = 3
 
 
 class Job(NamedTuple):
     """A file that is new, moved or changed."""
 
     path: str
-    # The `added_ns` of earlier runs whose files in this folder are mostly untouched: their card is still the one here.
-    undisturbed: frozenset[int]
+    stamp: Stamp
+    card: int | None  # the known card that is in its folder now
+    undisturbed: frozenset[int]  # the cards whose files in its folder are mostly untouched
 
 
-def plan(catalog: Catalog, roots: Sequence[str], reporter: Reporter) -> list[Job]:
+@dataclass
+class Plan:
+    jobs: list[Job] = field(default_factory=list)
+    descriptors: list[str] = field(default_factory=list)  # of packages that were met on the way
+
+
+def plan(catalog: Catalog, roots: Sequence[str], reporter: Reporter) -> Plan:
     """The files under `roots` that need opening. The rest are counted in the report."""
-    jobs: list[Job] = []
-    report = reporter.report
+    found, report = Plan(), reporter.report
     library = os.path.realpath(catalog.folder)
+    cards_met: set[int | None] = set()  # in folders that the catalog knows; None for a card that it does not
     for folder, files in walk(roots, library, reporter.problem):
-        known = catalog.stamps_in(folder) if files else {}
-        untouched: Counter[int] = Counter()
-        to_open: Found = []
-        for name, status in files:
-            if (run := known.get((os.fsencode(name), *Stamp.of(status)))) is not None:
-                untouched[run] += 1
-            elif (kind := kind_by_name(name)) == "photo" or (kind == "other" and folder != library):
-                to_open.append((name, status))
-            elif kind != "other":
-                report.not_indexed[kind] += 1
+        if not files:
+            continue
+        known = catalog.stamps_in(folder)
+        to_open, untouched = _sift(files, known, reporter)
         report.unchanged += untouched.total()
+        if folder == library:
+            to_open = [(name, status) for name, status in to_open if kind_by_name(name) != "other"]
+        card = max(untouched, default=None)
         if to_open:
             names = {os.fsencode(name) for name, _ in to_open}
-            touched = Counter(run for (name, *_), run in known.items() if name in names)
-            undisturbed = frozenset(run for run, count in untouched.items() if count >= touched[run])
-            jobs += [Job(os.path.join(folder, name), undisturbed) for name, _ in to_open]  # noqa: PTH118
-        reporter.progress("Looking for photos", report.unchanged + len(jobs), 0)
-    return jobs
+            touched = Counter(row[4] for row in known if row[0] in names)
+            undisturbed = frozenset(card for card, count in untouched.items() if count >= touched[card])
+            card = max(undisturbed, default=None) or _card_in(catalog, folder, {row[4] for row in known})
+            for name, status in to_open:
+                found.jobs.append(Job(path := os.path.join(folder, name), Stamp.of(status), card, undisturbed))  # noqa: PTH118
+                if name in DESCRIPTORS:
+                    found.descriptors.append(path)
+        if known:
+            cards_met.add(card)
+        reporter.progress("Looking for files", report.unchanged + len(found.jobs), 0)
+    if len(cards_met) == 1:  # A new folder on a known card, as when a run is resumed
+        card = cards_met.pop()
+        found.jobs = [job if job.card == card else job._replace(card=card) for job in found.jobs]
+    return found
+
+
+def _sift(files: Found, known: list[tuple], reporter: Reporter) -> tuple[Found, Counter[int]]:
+    """The files that need opening, and how many of the others each card has."""
+    by_stamp = {row[:4]: row for row in known}
+    to_open: Found = []
+    cards = []
+    for name, status in files:
+        encoded = os.fsencode(name)
+        row = by_stamp.get((encoded, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        row = row or by_stamp.get((encoded, *Stamp.of(status)))
+        if row is None or not (row[5] or (kind := row[6]) != "photo"):
+            to_open.append((name, status))
+        else:
+            cards.append(row[4])
+            if not row[5]:
+                reporter.report.waiting[kind] += 1
+    return to_open, Counter(cards)
+
+
+def _card_in(catalog: Catalog, folder: str, cards: set[int]) -> int | None:
+    """The card that is in a folder whose stamps don't tell, as after a copy of the library or a remount."""
+    here = (
+        card
+        for card in sorted(cards, reverse=True)
+        if is_here(catalog, "path = ? AND card = ?", os.fsencode(folder), card)
+    )
+    return next(here, None)
+
+
+def is_here(catalog: Catalog, condition: str, *parameters: object) -> bool:
+    """Whether any of the last few files that meet a condition is available."""
+    probes = catalog.files_where(f"{condition} ORDER BY files.id DESC LIMIT {_PROBES}", *parameters)
+    return any(file.is_available() for file in probes)

@@ -20,19 +20,22 @@ from wildhash.model import Bundle
 _LABEL = "Re-encoding"
 
 
-def reencode(catalog: Catalog, bundle: Bundle, roots: Sequence[str], reporter: Reporter, without_missing: bool) -> None:
+def reencode(
+    catalog: Catalog, bundle: Bundle, roots: Sequence[str], reporter: Reporter, without_missing: bool, codes_only: bool
+) -> None:
     """Give every observation vectors from `bundle`, then switch to them. Run again, it carries on where it stopped.
 
     A new photo tower needs each file, and looks under `roots` for those that have moved. While some are offline
     the switch waits, unless `without_missing`: their records then stay, and are encoded when `add` meets them.
     """
     old = catalog.vectors
-    if old.pin.code_id == bundle.code_id:
+    pin = Pin.of(bundle, codes_only or old.pin.codes_only)
+    if (old.pin.code_id, old.pin.codes_only) == (pin.code_id, pin.codes_only):
         Staging.abandon(catalog)
         return
-    same_tower = old.pin.photo_id == bundle.photo_id
+    same_tower = old.pin.photo_id == bundle.photo_id and not old.pin.codes_only
     # On the same tower, keeping the centre lets the embeddings carry over without being rounded twice.
-    staging = Staging(catalog, Pin.of(bundle)._replace(centre=old.pin.centre) if same_tower else Pin.of(bundle))
+    staging = Staging(catalog, pin._replace(centre=old.pin.centre) if same_tower else pin)
     extent = catalog.extent()
     total = extent.rows - extent.removals
     done = total - staging.count_remaining()
@@ -87,11 +90,11 @@ def _follow_moves(catalog: Catalog, roots: Sequence[str], reporter: Reporter) ->
     matcher = Matcher(catalog)
     moved = []
     # A scratch report: the `add` that follows the switch walks these files again, and reports on them.
-    for job in plan(catalog, roots, Reporter(reporter.progress)):
+    for job in plan(catalog, roots, Reporter(reporter.progress)).jobs:
         with suppress(OSError), Path(job.path).open("rb") as file:
             stamp = Stamp.of(os.fstat(file.fileno()))
             if known := catalog.files_with(digest_of(file)):
                 relation, record = matcher.match(job, known[0].content)
                 if record and relation is Relation.MOVED:
                     moved.append(record._replace(path=job.path, stamp=stamp))
-    catalog.relink(moved)
+    catalog.store(moved)

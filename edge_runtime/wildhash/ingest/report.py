@@ -26,7 +26,12 @@ class AddReport:
     moved: int = 0
     edited: int = 0
     reencoded: int = 0
-    not_indexed: Counter[str] = field(default_factory=Counter)  # by kind: video, sound, raw, other
+    waiting: Counter[str] = field(default_factory=Counter)  # by kind: those of the above that no tower can encode
+    not_media: int = 0
+    described: int = 0  # a package's media that were found here
+    remote: int = 0  # a package's media that are given only as a URL
+    absent: int = 0  # a package's media that are not at their path
+    without_site: int = 0  # in a folder whose site was given to another card
     problems: list[Problem] = field(default_factory=list)
 
     @property

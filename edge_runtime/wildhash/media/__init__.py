@@ -1,4 +1,4 @@
 """A file to pixels, and when and where it was captured.
 
-Import the module you need: `kinds` is cheap, while `photo` brings in Pillow.
+Import the module you need: `kinds` and `capture` are cheap, while `photo` brings in Pillow and `clip` FFmpeg.
 """

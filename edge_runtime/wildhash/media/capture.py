@@ -1,17 +1,25 @@
-"""When and where a photo was taken, from its standard EXIF tags."""
+"""When, where and by what a file was captured, and what its name says of that."""
 
 import re
-from collections.abc import Mapping
-from datetime import datetime
-from typing import Any, NamedTuple
+from datetime import UTC, datetime
+from typing import NamedTuple, Self
 
-from PIL import Image
-from PIL.ExifTags import GPS, IFD, Base
+from wildhash.errors import WildhashError
+from wildhash.places import NOWHERE, Place
+from wildhash.times import Time, device_time
 
-# The plain DateTime tag is left out: editors rewrite it.
-_TIME_TAGS = [(Base.DateTimeOriginal, Base.OffsetTimeOriginal), (Base.DateTimeDigitized, Base.OffsetTimeDigitized)]
-_TIME = re.compile(r"\s*(\d{4})[:/.-](\d\d?)[:/.-](\d\d?)[ T:]+(\d\d?):(\d\d?)(?::(\d\d?))?")
-_OFFSET = re.compile(r"\s*([+-])(0\d|1[0-4]):?([0-5]\d)")
+FROM_NAME = "file name"
+
+_TIME_IN_NAME = re.compile(
+    r"(?<![0-9])((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)"
+    # With no separator and a hyphen after it, this is the time of upload that portals put before a name.
+    r"(?:[-_T $]{1,2}|(?!\d{6}-))(\d\d)([-_.:]?)(\d\d)\6(\d\d)(?:\d{3})?(?![0-9])"
+)
+_AUDIOMOTH_NAME = re.compile(r"([5-7][0-9A-F]{7})T?\.WAV", re.IGNORECASE)  # seconds since 1970, from 2012 to 2038
+
+
+class Unreadable(WildhashError):
+    """A file cannot be decoded. The message is the reason, without the file's name."""
 
 
 class Capture(NamedTuple):
@@ -21,56 +29,43 @@ class Capture(NamedTuple):
     utc_offset: str | None = None  # such as "-05:00"
     latitude: float | None = None
     longitude: float | None = None
+    time_source: str | None = None
+    camera: str | None = None  # the make and model of a camera or recorder, then "#" and its serial number
+
+    @classmethod
+    def of(cls, source: str, time: Time | None, place: Place = NOWHERE, camera: str | None = None) -> Self:
+        wall, offset = time or (None, None)
+        return cls(wall, offset, *place, source if time else None, camera)
+
+    def completed(self, *others: "Capture") -> "Capture":
+        """With what it lacks taken from the first of `others` to have it."""
+        captures = (self, *others)
+        when = next((capture for capture in captures if capture.captured_at), self)
+        where = next((capture for capture in captures if capture.latitude is not None), self)
+        # Tags that agree on the time may differ in whether they give its offset.
+        offsets = (capture.utc_offset for capture in captures if capture.captured_at == when.captured_at)
+        return when._replace(
+            utc_offset=next(filter(None, offsets), None),
+            latitude=where.latitude,
+            longitude=where.longitude,
+            camera=next(filter(None, (capture.camera for capture in captures)), None),
+        )
 
 
-def read_capture(exif: Image.Exif) -> Capture:
-    """The time and place in `exif`. A broken part is unknown and does not spoil the other."""
-    # Some cameras put the time in the first directory rather than the Exif one.
-    tags = _directory(exif, IFD.Exif) | {tag: exif[tag] for tag, _ in _TIME_TAGS if tag in exif}
-    return Capture(*_time(tags), *_place(_directory(exif, IFD.GPSInfo)))
+def camera_name(make: str, model: str, serial: str = "") -> str | None:
+    make, model, serial = (
+        "".join(filter(str.isprintable, part.partition("\0")[0][:64])).strip() for part in (make, model, serial)
+    )
+    if model.lower().startswith(make.lower()):
+        make = ""
+    return " ".join(filter(None, (make, model, serial.strip("0") and f"#{serial}"))) or None
 
 
-def _directory(exif: Image.Exif, tag: int) -> dict[int, Any]:
-    try:
-        return exif.get_ifd(tag)
-    except Exception:  # Pillow's tag parser raises a dozen types on damaged input.
-        return {}
-
-
-def _text(value: object) -> str:
-    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
-
-
-def _time(tags: Mapping[int, Any]) -> tuple[str | None, str | None]:
-    for time_tag, offset_tag in _TIME_TAGS:
-        if not (match := _TIME.match(_text(tags.get(time_tag)))):
-            continue
-        year, month, day, hour, minute, second = (int(part or 0) for part in match.groups())
-        try:
-            moment = datetime(year, month, day, hour, minute, second)
-        except ValueError:  # An unset clock writes zeros.
-            continue
-        offset = _OFFSET.match(_text(tags.get(offset_tag)))
-        return moment.isoformat(), "{}{}:{}".format(*offset.groups()) if offset else None
-    return None, None
-
-
-def _place(gps: Mapping[int, Any]) -> tuple[float | None, float | None]:
-    try:
-        latitude = _degrees(gps[GPS.GPSLatitude], gps[GPS.GPSLatitudeRef], "NS")
-        longitude = _degrees(gps[GPS.GPSLongitude], gps[GPS.GPSLongitudeRef], "EW")
-    except (AttributeError, KeyError, TypeError, ValueError, ZeroDivisionError):
-        return None, None
-    # A receiver with no fix writes 0, 0 or marks the reading void. NaN fails the range check.
-    no_fix = latitude == longitude == 0 or _text(gps.get(GPS.GPSStatus)).startswith("V")
-    if no_fix or not (abs(latitude) <= 90 and abs(longitude) <= 180):
-        return None, None
-    return latitude, longitude
-
-
-def _degrees(parts: Any, reference: object, hemispheres: str) -> float:
-    sign = dict(zip(hemispheres, (1, -1), strict=True))[_text(reference).strip()[:1].upper()]
-    parts = parts if isinstance(parts, tuple) else (parts,)
-    # Cameras that give decimal minutes write 0/0 for the seconds.
-    known = [0 if place == 2 and not part.denominator else float(part) for place, part in enumerate(parts[:3])]
-    return round(sign * abs(sum(part / 60**place for place, part in enumerate(known))), 7)
+def time_in_name(name: str) -> Time | None:
+    """The time in a name such as S4A03895_20190522_061500.wav, or in an early AudioMoth's 5E0BE100.WAV."""
+    if match := _AUDIOMOTH_NAME.fullmatch(name):
+        return Time.of(datetime.fromtimestamp(int(match[1], 16), UTC))
+    if match := _TIME_IN_NAME.search(name):
+        zone = "Z" if name.startswith(("Z.", "Z_"), match.end()) or name.startswith("PXL_") else ""
+        return device_time(match.expand(r"\1-\3-\4 \5:\7:\8") + zone)
+    return None

@@ -10,8 +10,10 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
 
-from wildhash.errors import WildhashError
-from wildhash.media.capture import Capture, read_capture
+from wildhash.media import raw
+from wildhash.media.capture import Capture, Unreadable
+from wildhash.media.exif import read_capture
+from wildhash.media.kinds import kind_by_name
 
 MAX_PIXELS = 160_000_000
 MAX_JPEG_PIXELS = 500_000_000  # decoded at an eighth of each side, so far cheaper
@@ -37,8 +39,8 @@ _LARGE_PIXELS = 8_000_000
 _large_decode = threading.Lock()
 
 
-class UnreadablePhoto(WildhashError):
-    """The file cannot be decoded. The message is the reason, without the file's name."""
+class UnreadablePhoto(Unreadable):
+    """The file cannot be decoded as a photo."""
 
 
 class NotAPhoto(UnreadablePhoto):
@@ -52,6 +54,7 @@ class Photo(NamedTuple):
     width: int
     height: int
     capture: Capture
+    orientation: int  # the EXIF turn that made it upright
     damage: str | None = None
 
 
@@ -73,11 +76,19 @@ class PhotoFile:
         size = file.seek(0, os.SEEK_END)
         if not size:
             raise NotAPhoto("the file is empty")
+        if size > MAX_BYTES:
+            raise UnreadablePhoto(f"over the limit of {MAX_BYTES >> 30} GB for a photo; shrink a copy")
+        # Most RAW formats are TIFF to look at, so here the name has to decide.
+        self._is_raw = kind_by_name(str(getattr(file, "name", ""))) == "raw"
+        if not self._is_raw:
+            self._read_header()
+
+    def _read_header(self) -> None:
         try:
-            self._image = _open(file)
+            self._image = _open(self._file)
         except UnidentifiedImageError as error:
             raise NotAPhoto(
-                "not a JPEG, HEIC, PNG, WebP, TIFF, AVIF, BMP, GIF or JPEG 2000 photo; convert it to one of these"
+                "not a JPEG, HEIC, PNG, WebP, TIFF, AVIF, BMP, GIF, JPEG 2000 or RAW photo; convert it to one of these"
             ) from error
         except Image.DecompressionBombError as error:
             raise UnreadablePhoto(f"over the limit of {MAX_PIXELS // 10**6} megapixels; shrink a copy") from error
@@ -86,8 +97,13 @@ class PhotoFile:
         limit = MAX_JPEG_PIXELS if self._is_streamed else MAX_PIXELS
         if self._image.width * self._image.height > limit:
             raise UnreadablePhoto(f"over the limit of {limit // 10**6} megapixels; shrink a copy")
-        if size > MAX_BYTES:
-            raise UnreadablePhoto(f"over the limit of {MAX_BYTES >> 30} GB for a photo; shrink a copy")
+
+    def capture(self) -> Capture:
+        """What the header alone says of the capture. `decode` may find more."""
+        if self._is_raw:
+            return raw.read_tags(self._file) or Capture()
+        # Pillow would decode a whole PNG to look for tags after its pixels.
+        return _capture(self._image) if self._image.format != "PNG" or "exif" in self._image.info else Capture()
 
     @property
     def _is_streamed(self) -> bool:
@@ -96,12 +112,26 @@ class PhotoFile:
 
     def decode(self, side: int) -> Photo:
         """Upright RGB pixels with both sides at `side` or more, where the photo has them."""
+        if self._is_raw:
+            if photo := self._decode_raw(side):
+                return photo
+            self._read_header()
         try:
             return self._decode(side)
         except Exception as error:
             if self._image.format == "JPEG" and "truncated" in str(error):
                 return self._salvage(side)
             raise UnreadablePhoto(f"damaged {self._image.format} ({error or type(error).__name__})") from error
+
+    def _decode_raw(self, side: int) -> Photo | None:
+        try:
+            with _large_decode:
+                if not (preview := raw.read_preview(self._file, side)):
+                    return None
+                preview.image.draft("RGB", (side, side))
+                return _upright(_to_rgb(preview.image, 2 * side).copy(), *preview[1:])
+        except Exception as error:
+            raise UnreadablePhoto(f"damaged RAW file ({error or type(error).__name__})") from error
 
     def _salvage(self, side: int) -> Photo:
         """A camera whose battery dies mid-write leaves a JPEG with no end. Given one, the rest decodes as grey."""
@@ -126,11 +156,7 @@ class PhotoFile:
             pixels = _to_rgb(image, 2 * side)
             if pixels is not image:
                 image.im = Image.new("L", (0, 0)).im  # Frees the full picture, and leaves the file open.
-        if orientation in _UPRIGHT:
-            pixels = pixels.transpose(_UPRIGHT[orientation])
-            if orientation >= 5:
-                width, height = height, width
-        return Photo(pixels, width, height, capture)
+        return _upright(pixels, (width, height), orientation, capture)
 
     def _orientation(self) -> int:
         """The EXIF turn still owed after decoding. Pillow turns a TIFF as it loads, and drops the tag."""
@@ -143,6 +169,13 @@ class PhotoFile:
             return int(self._image.getexif().get(ExifTags.Base.Orientation, 1))
         except Exception:  # Damaged tags are no reason to lose the picture.
             return 1
+
+
+def _upright(pixels: Image.Image, size: tuple[int, int], orientation: int, capture: Capture) -> Photo:
+    if orientation not in _UPRIGHT:
+        return Photo(pixels, *size, capture, 1)
+    width, height = size if orientation < 5 else size[::-1]
+    return Photo(pixels.transpose(_UPRIGHT[orientation]), width, height, capture, orientation)
 
 
 def _open(file: BinaryIO) -> Image.Image:
@@ -163,7 +196,7 @@ def _open(file: BinaryIO) -> Image.Image:
 
 def _capture(image: Image.Image) -> Capture:
     try:
-        return read_capture(image.getexif())
+        return read_capture(image.getexif(), image.info.get("xmp", b""))
     except Exception:  # Damaged tags are no reason to lose the picture.
         return Capture()
 

@@ -20,21 +20,22 @@ class DerivedIndex:
     def __init__(self, catalog: Catalog, vectors: Vectors, rebuild: bool = False) -> None:
         self._catalog = catalog
         self.vectors = vectors
-        extent = catalog.extent()
-        if not rebuild and (opened := self._open(extent)):
+        opened = None if rebuild else self._open(catalog.extent())
+        self.was_rebuilt = not opened
+        if opened:
             self._index, self._removals = opened
             self._unsaved = 0
         else:
-            self._index, self._removals = HammingIndex(vectors.codes.rows(extent.rows)), 0
+            self._index, self._removals = HammingIndex(vectors.codes.rows(catalog.extent().rows)), 0
             self._unsaved = _WORTH_SAVING
         self.caught_up()
         if self._unsaved >= _WORTH_SAVING:
             self.save()
 
-    def caught_up(self) -> HammingIndex:
-        """The index, holding exactly the observations that the catalog holds now."""
+    def caught_up(self, extent: Extent | None = None) -> HammingIndex:
+        """The index, holding exactly the observations that the catalog holds now, which `extent` may tell."""
         with self._catalog.database.transaction():
-            extent = self._catalog.extent()
+            extent = extent or self._catalog.extent()
             if (held := self._index.next_id) < extent.rows:
                 self._index.add(self.vectors.codes.rows(extent.rows)[held:])
             if self._removals < extent.removals:

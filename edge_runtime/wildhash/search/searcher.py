@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from wildhash.catalog import Catalog, Listing
+from wildhash.catalog import BURST_GAP_S, EVERYTHING, Catalog, Columns, Filter, Listing
 from wildhash.errors import WildhashError
-from wildhash.index import IndexFileError, rerank, shortlist_size
+from wildhash.index import IndexFileError
 from wildhash.search.derived_index import DerivedIndex
 from wildhash.search.query import Query
+from wildhash.search.ranking import rank
+
+MAX_HITS = 1_000_000
+MAX_GAP_S = 86_400
 
 
 @dataclass(slots=True)
@@ -20,6 +22,18 @@ class Hit(Listing):
     confident: bool | None  # None: the bundle has no calibration to say
     start_s: float | None
     end_s: float | None
+    burst: int  # the id of its burst's first frame
+    frames: int  # in that burst
+
+
+def check_options(k: int = 1, offset: int = 0, gap_s: float = 0) -> None:
+    """Refuse what no search could give, before any work is spent on it."""
+    if k < 1 or offset < 0:
+        raise WildhashError(f"k is {k} and the offset {offset}. Ask for one hit or more, from 0 on.")
+    if k + offset > MAX_HITS:
+        raise WildhashError(f"a search gives at most {MAX_HITS:,} hits. Ask for fewer, or list the library.")
+    if not 0 <= gap_s <= MAX_GAP_S:
+        raise WildhashError(f"the gap between bursts is {gap_s}. Give 0 to {MAX_GAP_S:,} seconds.")
 
 
 class Searcher:
@@ -28,42 +42,83 @@ class Searcher:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._derived: DerivedIndex | None = None
+        self._opened_columns: Columns | None = None
 
-    def search(self, query: Query, k: int) -> list[Hit]:
-        """The k observations most like the query, best first."""
+    def search(
+        self,
+        query: Query,
+        k: int,
+        where: Filter = EVERYTHING,
+        offset: int = 0,
+        every_frame: bool = False,
+        gap_s: float = BURST_GAP_S,
+    ) -> list[Hit]:
+        """The k observations most like the query, best first, after the best `offset`."""
         try:
-            return self._search(query, k)
+            return self._search(query, k, where, offset, every_frame, gap_s)
         except IndexFileError:  # A large index file is checked piece by piece, as searches read it.
-            self._derived = DerivedIndex(self._catalog, self._catalog.vectors, rebuild=True)
-            return self._search(query, k)
+            self._rebuild_index()
+            return self._search(query, k, where, offset, every_frame, gap_s)
 
-    def save_index(self) -> None:
-        """Bring the index file up to date, so that the next search starts at once."""
-        self._catalog.vectors.delete_index_drafts()
+    def burst(self, id: int, gap_s: float) -> list[Listing]:
+        """The frames of an observation's burst, in order of time."""
+        catalog, columns = self._catalog, self._columns()
+        with catalog.database.transaction():
+            columns.catch_up(extent := catalog.extent())
+            if not 0 <= id < extent.rows or not catalog.observations_where("observations.id = ?", id):
+                raise WildhashError(f"the library has no observation {id}. Take an id from a new search.")
+            found = catalog.described(columns.frames_with(id, gap_s))
+        return [Listing.of(row) for row, _, _ in found]
+
+    def save(self) -> None:
+        """Bring the derived files up to date, so that the next search starts at once."""
+        self._columns().delete_drafts()
+        self._columns().save()
+        if vectors := self._catalog.pinned():
+            vectors.delete_index_drafts()
+            try:
+                self._derived_index().save()
+            except IndexFileError:
+                self._rebuild_index()
+
+    def repair(self) -> dict[str, bool]:
+        """Check the derived files in full, and say of each whether it had to be rebuilt."""
         try:
-            self._derived_index().save()
+            index = self._derived_index()
+            index.caught_up().verify()
         except IndexFileError:
-            self._derived = DerivedIndex(self._catalog, self._catalog.vectors, rebuild=True)
+            index = self._rebuild_index()
+        self._columns().verify()
+        self.save()
+        return {"index": index.was_rebuilt, "columns": self._columns().was_rebuilt}
 
-    def _search(self, query: Query, k: int) -> list[Hit]:
+    def _search(self, query: Query, k: int, where: Filter, offset: int, every_frame: bool, gap_s: float) -> list[Hit]:
+        # A rebuild can be long, and inside the transaction it would hold up a writer.
+        catalog, columns = self._catalog, self._columns()
         if self._derived is None:
-            self._derived_index()  # A rebuild can be long, and inside the transaction it would hold up a writer.
-        with self._catalog.database.transaction():
-            derived = self._derived_index()
-            vectors, index = derived.vectors, derived.caught_up()
-            if query.code_id not in (None, vectors.pin.code_id):
+            self._derived_index()
+        with catalog.database.transaction():
+            derived, extent = self._derived_index(), catalog.extent()
+            if query.code_id not in (None, derived.vectors.pin.code_id):
                 raise WildhashError("the library moved to another bundle after the query was encoded. Search again.")
-            if not (k := min(k, len(index))):
+            index = derived.caught_up(extent)
+            columns.catch_up(extent)
+            allowed, (bursts, frames) = columns.allowed(where), columns.bursts(gap_s)
+            if not len(index):
                 return []
-            shortlist = index.shortlist(query.logits, shortlist_size(k, len(index)))
-            scores = rerank(query.embedding, vectors.embeddings.rows(index.next_id), shortlist)
-            best = _best(scores, shortlist, k)
-            found = self._catalog.observations(shortlist[best].tolist())
-        scores = scores[best] + query.embedding @ vectors.pin.centre  # Stored embeddings are centred.
+            ids, scores = rank(query, offset + k, index, derived.vectors, allowed, None if every_frame else bursts)
+            ids, scores = ids[offset:], scores[offset:]
+            found = zip(catalog.described(ids.tolist()), ids.tolist(), scores.tolist(), strict=True)
+            groups = zip(bursts[ids].tolist(), frames[ids].tolist(), strict=True)
         return [
-            Hit.of(observation.file, observation.id, score, None, observation.start_s, observation.end_s)
-            for observation, score in zip(found, scores.tolist(), strict=True)
+            Hit.of(row, id, score, None, start_s, end_s, *group)
+            for ((row, start_s, end_s), id, score), group in zip(found, groups, strict=True)
         ]
+
+    def _columns(self) -> Columns:
+        if self._opened_columns is None:
+            self._opened_columns = Columns(self._catalog)
+        return self._opened_columns
 
     def _derived_index(self) -> DerivedIndex:
         """The index over the catalog's current vectors."""
@@ -72,9 +127,6 @@ class Searcher:
             self._derived = DerivedIndex(self._catalog, vectors)
         return self._derived
 
-
-def _best(scores: np.ndarray, ids: np.ndarray, k: int) -> np.ndarray:
-    """The positions of the k highest scores, best first. Ties go to the lower id."""
-    cut = max(0, len(scores) - k)
-    contenders = np.flatnonzero(scores >= np.partition(scores, cut)[cut])
-    return contenders[np.lexsort((ids[contenders], -scores[contenders]))[:k]]
+    def _rebuild_index(self) -> DerivedIndex:
+        self._derived = DerivedIndex(self._catalog, self._catalog.vectors, rebuild=True)
+        return self._derived

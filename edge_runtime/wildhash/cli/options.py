@@ -1,0 +1,57 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+import wildhash
+
+Command = Callable[..., Any]
+
+library = click.option("--library", metavar="DIR", help="The library's folder. [env: WILDHASH_LIBRARY]")
+model = click.option("--model", metavar="BUNDLE", help="A bundle's name or folder. [env: WILDHASH_MODEL]")
+burst_gap = click.option(
+    "--burst-gap", type=float, metavar="SECONDS", help="The longest pause within a burst. [default: 30]"
+)
+round_locations = click.option(
+    "--round-locations",
+    "decimals",
+    type=click.IntRange(0, 6),
+    metavar="DECIMALS",
+    help="Round positions: 1 decimal of a degree is about 11 km.",
+)
+
+_FILTERS: dict[str, dict[str, Any]] = {
+    "kind": {"metavar": "KIND", "multiple": True, "help": "photo, video or sound."},
+    "after": {"metavar": "DATE", "help": "On or after this date or time."},
+    "before": {"metavar": "DATE", "help": "Before this date or time begins."},
+    "hours": {"metavar": "22:00-04:00", "help": "At these times of day."},
+    "months": {"metavar": "11-2", "help": "In these months."},
+    "near": {"metavar": "LAT,LON,KM", "help": "Within a distance of a place."},
+    "site": {"metavar": "NAME", "multiple": True, "help": "At this site."},
+    "under": {"metavar": "FOLDER", "multiple": True, "help": "In or below this folder."},
+    "camera": {"metavar": "NAME", "multiple": True, "help": "From this camera or recorder, by name or serial number."},
+    "card": {"metavar": "N", "multiple": True, "type": click.IntRange(min=0), "help": "From this card."},
+}
+
+
+def formats(*names: str, help: str | None = None) -> Callable[[Command], Command]:
+    return click.option("--format", "form", type=click.Choice(names, case_sensitive=False), default="table", help=help)
+
+
+table_or_json = formats("table", "json")
+
+
+def filters(command: Command) -> Command:
+    """Add every filter's option, and pass them on as one `where`."""
+
+    @wraps(command)
+    def with_filter(**options: Any) -> Any:
+        where = wildhash.Filter(**{name: options.pop(name) for name in _FILTERS})
+        return command(where=where, **options)
+
+    for name, settings in reversed(_FILTERS.items()):
+        click.option(f"--{name}", **settings)(with_filter)
+    return with_filter

@@ -1,0 +1,110 @@
+"""Verify what a library stores and the install that reads it, and repair what can be made again."""
+
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from typing import Literal, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from wildhash.catalog import Catalog
+from wildhash.catalog.vectors import are_whole
+from wildhash.errors import WildhashError
+from wildhash.index import HammingIndex, kernel
+from wildhash.ingest.encode import codes_for
+from wildhash.model import Bundle, Progress
+
+_PAGE = 4096
+_READERS = ("av", "dateutil", "dwca.files", "pillow_heif", "rawpy")
+_ROUNDING_BITS = 2  # A logit next to zero may round the other way on another processor.
+
+
+class Finding(NamedTuple):
+    part: str
+    status: Literal["ok", "repaired", "fault"]
+    detail: str = ""
+
+
+def attempt(part: str, test: Callable[[], str]) -> Finding:
+    try:
+        return Finding(part, "ok", test())
+    except (WildhashError, ImportError) as error:
+        return Finding(part, "fault", str(error))
+
+
+def check_scan() -> str:
+    codes = np.random.default_rng(0).integers(0, 256, (1000, 32), np.uint8)
+    expected = np.sort(np.unpackbits(codes ^ codes[0], axis=1).sum(axis=1))[:50]
+    if not np.array_equal(HammingIndex(codes).search(codes[:1], 50)[0][0], expected):
+        raise WildhashError(f"the {kernel()} kernel gives wrong distances. Install wildhash again.")
+    return f"{kernel()} kernel"
+
+
+def check_readers() -> str:
+    for name in _READERS:
+        import_module(name)
+    return ""
+
+
+def check_bundle(bundle: Bundle) -> str:
+    bundle.verify()
+    towers = {
+        "photo": lambda: bundle.embed_photo(Image.new("RGB", (64, 64), "olive")),
+        "text": lambda: bundle.embed_text("a"),
+    }
+    for name in towers.keys() & bundle.manifest["towers"]:
+        if not abs(np.linalg.norm(towers[name]()) - 1) < 0.01:
+            raise WildhashError(f"the {name} tower of '{bundle.name}' gives nonsense on this machine.")
+        bundle.close()  # One tower at a time fits a Pi.
+    return f"{bundle.name}, in {bundle.folder}"
+
+
+def check_catalog(catalog: Catalog) -> str:
+    rows = catalog.database.rows
+    if rows("PRAGMA integrity_check(1)") != [("ok",)] or rows("PRAGMA foreign_key_check"):
+        raise WildhashError(f"the catalog in {catalog.folder} is damaged. Restore a copy, or start a new library.")
+    return f"{catalog.count_files()[0]:,} files"
+
+
+def check_vectors(catalog: Catalog, bundle: Bundle | None, progress: Progress) -> Iterator[Finding]:
+    """An observation whose vectors are lost goes back to waiting. Codes are made again from embeddings."""
+    vectors, total = catalog.vectors, catalog.extent().rows
+    lost: list[int] = []
+    recoded = 0
+    whole_codes = vectors.codes.count()
+    can_recode = bundle is not None and not vectors.pin.codes_only
+    if whole_codes < total and not can_recode:
+        if not vectors.pin.codes_only:
+            yield Finding("codes", "fault", "the file is cut short, and making it again needs the library's bundle")
+            return
+        catalog.drop_observations(lost := list(range(whole_codes, total)))
+    for file in vectors.row_files:
+        file.extend_to(total)
+    for start in range(0, 0 if vectors.pin.codes_only else total, _PAGE):
+        live = catalog.database.rows("SELECT id FROM observations WHERE id >= ? AND id < ?", start, start + _PAGE)
+        ids = np.array(live, np.int64).reshape(-1)
+        is_whole = are_whole(vectors.embeddings.rows(total)[ids])
+        lost += ids[~is_whole].tolist()
+        if bundle and len(ids := ids[is_whole]):
+            codes = codes_for(vectors.read(ids), bundle, vectors)
+            wrong = np.unpackbits(codes ^ vectors.codes.rows(total)[ids], axis=1).sum(axis=1) > _ROUNDING_BITS
+            if wrong.any():
+                vectors.index_path.unlink(missing_ok=True)  # It holds the wrong codes too.
+                vectors.codes.write(ids[wrong], codes[wrong])
+                recoded += int(wrong.sum())
+        progress("Checking vectors", start + len(live), total)
+    if lost:
+        catalog.drop_observations(lost)
+        yield Finding("vectors", "fault", f"{len(lost):,} are lost, and their photos wait. Add their folders again.")
+    else:
+        yield Finding("vectors", "ok")
+    if can_recode:
+        yield Finding("codes", "repaired", f"{recoded:,} made again") if recoded else Finding("codes", "ok")
+
+
+def check_media(catalog: Catalog, progress: Progress) -> str:
+    missing, total = 0, catalog.count_files()[0]
+    for done, file in enumerate(catalog.files(), 1):
+        missing += not file.is_available()
+        progress("Looking for files", done, total)
+    return f"{missing:,} unavailable" if missing else "all available"
