@@ -13,6 +13,9 @@ override PHOTOS := $(value PHOTOS)
 override QUERY := $(or $(value QUERY),a bird in flight)
 export PHOTOS QUERY
 
+# The install is editable, so without cached bytecode every command would compile its source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run install test test-slow lint
 
 run: install
@@ -47,9 +50,10 @@ $(BIN)/pip:
 $(VENV)/.base: $(BUILD_INPUTS) | $(BIN)/pip
 	@echo "Installing wildhash into $(VENV)"
 	@$(BIN)/pip install --quiet --editable .
+	@$(BIN)/python -m compileall -q edge_runtime
 	@touch $@
 
 $(VENV)/.everything: $(BUILD_INPUTS) | $(BIN)/pip
 	@echo "Installing wildhash and every extra into $(VENV)"
-	@$(BIN)/pip install --quiet --no-compile --editable ".[dev,export,tflite,bench]"
+	@$(BIN)/pip install --quiet --no-compile --editable ".[dev,export,bench]"
 	@touch $@ $(VENV)/.base

@@ -157,7 +157,8 @@ def test_raw_is_read_from_its_preview_and_turned_once(data, tmp_path):
 
     source = data / "field-files/image-formats/canon_eos_6d.dng"
     level = read_photo(source, 224)
-    (tmp_path / "a.dng").write_bytes(source.read_bytes().replace(entry(1), entry(6)))
+    # As large as a real one, whose memory is unmapped the moment that LibRaw's wrapper frees it.
+    (tmp_path / "a.dng").write_bytes(source.read_bytes().replace(entry(1), entry(6)) + bytes(33 << 20))
     turned = read_photo(tmp_path / "a.dng", 224)
     assert (turned.width, turned.height, turned.capture) == (816, 1224, level.capture)
     assert_same_picture(turned.image, level.image.transpose(Image.Transpose.ROTATE_270))

@@ -35,6 +35,8 @@ class Columns:
         self._path = catalog.folder / FILE_NAME
         self._remembered: dict[Hashable, Any] = {}
         self._unsaved = 0
+        self._extent: Extent = _NOTHING
+        self._arrays: dict[str, np.ndarray] = {}
         self.was_rebuilt = False
         if not self._open():
             self._rebuild()
@@ -111,8 +113,9 @@ class Columns:
         with suppress(OSError):
             try:
                 with draft.open("wb") as file:
-                    for content in (header, *(column.data for column in columns)):
-                        file.write(content)
+                    file.write(header)
+                    for column in columns:
+                        file.write(column.data)
                         file.write(bytes(-file.tell() % 8))
                 draft.replace(self._path)
                 self._unsaved = 0

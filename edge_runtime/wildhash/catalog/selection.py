@@ -1,5 +1,6 @@
 """Filters applied to columns of facts: those of all observations for a search, a page of files for a listing."""
 
+import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from wildhash.catalog.database import Database
 from wildhash.catalog.deployments import names_camera
+from wildhash.catalog.file_rows import FILES
 from wildhash.catalog.filters import Filter
 from wildhash.catalog.records import is_within
 from wildhash.errors import WildhashError
@@ -25,7 +27,6 @@ FACT_TYPES = {
 NO_DAY = -(2**31)
 DAY_S = 86_400
 
-_FACT_COUNT = 6
 _PAGE = 2000
 _ORIGINS = "origins JOIN folders ON folders.id = origins.folder_id"
 
@@ -122,13 +123,19 @@ def select(database: Database, columns: str, where: Filter, within: Sequence[str
             is_whole = not within or any(is_within(os.fsdecode(path), top) for top in within)
             names = set() if is_whole else {name for folder, name in map(os.path.split, tops) if folder == path}
             after = (b"", 0)
-            while (is_whole or names) and (page := database.rows(sql, id, *after)):
+            while (is_whole or names) and (page := database.rows(first_pass, id, *after)):
                 after = page[-1][:2]
-                if where:
-                    facts = facts_of(np.array([row[2 : 2 + _FACT_COUNT] for row in page], float))
-                    page = [page[at] for at in np.flatnonzero(passing(where, origins, facts.__getitem__, len(page)))]
-                yield from (row[2 + _FACT_COUNT :] for row in page if is_whole or row[0] in names)
+                page = page if is_whole else [row for row in page if row[0] in names]
+                if where and page:
+                    facts = facts_of(np.array([row[2:] for row in page], float))
+                    ids = [page[at][1] for at in np.flatnonzero(passing(where, origins, facts.__getitem__, len(page)))]
+                    yield from database.rows(second_pass, json.dumps(ids))
+                else:
+                    yield from (row[2:] for row in page)
 
-    sql = f"""SELECT name, files.id, {FACTS}, {columns} FROM files JOIN folders ON folders.id = files.folder_id
-              WHERE folder_id = ? AND (name, files.id) > (?, ?) ORDER BY name, files.id LIMIT {_PAGE}"""
+    # With a filter, only the files that pass it are read in full.
+    first_pass = f"""SELECT name, files.id, {FACTS if where else columns} FROM {FILES}
+                     WHERE folder_id = ? AND (name, files.id) > (?, ?) ORDER BY name, files.id LIMIT {_PAGE}"""
+    second_pass = f"""SELECT {columns} FROM {FILES}
+                      WHERE files.id IN (SELECT value FROM json_each(?)) ORDER BY name, files.id"""
     return rows()

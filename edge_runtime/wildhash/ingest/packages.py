@@ -59,13 +59,13 @@ class Packages:
         with catalog.database.transaction(write=True) as connection:
             known = {deployment: id for id, deployment in read_deployments(connection, "NOT retired").items()}
             for stay in self._stays:
-                start, end = (time and time.wall for time in (stay.start, stay.end))
-                deployment = Deployment(stay.site, stay.code, *stay.place, start=start, end=end)
+                start, end = (time.wall if time else None for time in (stay.start, stay.end))
+                deployment = Deployment(stay.site, stay.code, stay.place[0], stay.place[1], start=start, end=end)
                 self._stays[stay] = known.get(deployment) or insert_deployment(connection, deployment)
         paths = [path for path in self._items if path not in to_open]
-        for start in range(0, len(paths), _PAGE):
+        for first in range(0, len(paths), _PAGE):
             with catalog.database.transaction(write=True):
-                files = (file for path in paths[start : start + _PAGE] for file in catalog.files_at(path))
+                files = (file for path in paths[first : first + _PAGE] for file in catalog.files_at(path))
                 catalog.store([new for file in files if (new := self.described(file)) != file and file.is_available()])
 
     def described(self, file: FileRecord) -> FileRecord:

@@ -99,7 +99,7 @@ def import_sites(catalog: Catalog, path: Path) -> SitesReport:
         with at_line(path, row.line):
             folder = _find_folder(row.folder, path.parent, known)
         deployment = Deployment(
-            row.site, row.code, *row.place, row.zone, row.start, row.end, folder, row.camera, row.card
+            row.site, row.code, row.place[0], row.place[1], row.zone, row.start, row.end, folder, row.camera, row.card
         )
         deployments[deployment] = row
     _refuse_overlaps(path, deployments)
@@ -123,7 +123,8 @@ def import_sites(catalog: Catalog, path: Path) -> SitesReport:
 
 
 def _lineage(folder: bytes) -> list[Path]:
-    return [path := Path(os.fsdecode(folder)), *path.parents]
+    path = Path(os.fsdecode(folder))
+    return [path, *path.parents]
 
 
 def _find_folder(written: str, beside: Path, known: set[str]) -> str:

@@ -35,7 +35,7 @@ class Capture(NamedTuple):
     @classmethod
     def of(cls, source: str, time: Time | None, place: Place = NOWHERE, camera: str | None = None) -> Self:
         wall, offset = time or (None, None)
-        return cls(wall, offset, *place, source if time else None, camera)
+        return cls(wall, offset, place[0], place[1], source if time else None, camera)
 
     def completed(self, *others: "Capture") -> "Capture":
         """With what it lacks taken from the first of `others` to have it."""

@@ -23,13 +23,12 @@ _VIDEO_TIME_BASE = Fraction(1, 90_000)
 def write_sound(source: Path, target: Path, start_s: float, end_s: float, capture: Capture) -> None:
     """A WAV at the source's own rate and depth, with `capture` as its GUANO tags."""
     _write(source, target, "wav", start_s, end_s, {})
-    fields = {
-        "GUANO|Version": "1.0",
-        "Timestamp": capture.captured_at and capture.captured_at + (capture.utc_offset or ""),
-    }
+    fields = {"GUANO|Version": "1.0"}
+    if capture.captured_at:
+        fields["Timestamp"] = capture.captured_at + (capture.utc_offset or "")
     if capture.latitude is not None:
         fields["Loc Position"] = f"{capture.latitude:f} {capture.longitude:f}"
-    guano = "".join(f"{key}: {value}\n" for key, value in fields.items() if value).encode()
+    guano = "".join(f"{key}: {value}\n" for key, value in fields.items()).encode()
     guano += b" " * (len(guano) % 2)
     with target.open("r+b") as file:
         size = file.seek(0, 2) + file.write(b"guan" + len(guano).to_bytes(4, "little") + guano)
@@ -52,11 +51,12 @@ def _write(source: Path, target: Path, form: str, start_s: float, end_s: float, 
     try:
         with source.open("rb") as file, target.open("wb") as out, open_container(file) as container:
             streams = [*container.streams.audio[:1], *(container.streams.video[:1] if form == "mp4" else ())]
+            streams = [one for one in streams if one.codec_context]
             with av.open(out, "w", form, options=options) as output:
                 output.metadata.update(tags)
-                tracks = {one.type: _add_track(output, one, form) for one in streams if one.codec_context}
+                tracks: dict[str, Any] = {one.type: _add_track(output, one, form) for one in streams}
                 written = 0
-                for kind, frame in _frames(container, [one for one in streams if one.codec_context], start_s, end_s):
+                for kind, frame in _frames(container, streams, start_s, end_s):
                     if kind == "video" and not tracks[kind].codec_context.is_open:
                         tracks[kind].set_display_rotation(frame.rotation)
                     output.mux(tracks[kind].encode(frame))

@@ -27,26 +27,27 @@ def read_preview(file: BinaryIO, side: int) -> Preview | None:
     """The stored preview, or the picture developed at half size if that is under `side`. None if it is not RAW."""
     import rawpy
 
+    # Where the standard tags can be read they have the last word, since LibRaw falls back on the time of editing.
+    capture = (tags := read_tags(file)) or Capture()
     file.seek(0)
     try:
         with rawpy.imread(file) as raw:
             sizes, image = raw.sizes, None
-            # LibRaw reads the time in this machine's zone, and rawpy turns it back.
-            taken = raw.other.timestamp
-            capture = Capture.of("RAW tags", Time.of(taken) if taken and taken.year > 1970 else None)
+            # The preview must come first. All else unpacks the sensor's data, after which rawpy frees the file's bytes.
             with suppress(rawpy.LibRawError, OSError):
                 data = raw.extract_thumb().data
                 image = (
                     Image.open(io.BytesIO(data), formats=["JPEG"]) if isinstance(data, bytes) else Image.fromarray(data)
                 )
-                capture = read_capture(image.getexif()).completed(capture)
+                capture = tags or read_capture(image.getexif())
+            # LibRaw reads the time in this machine's zone, and rawpy turns it back.
+            if not (tags or capture.captured_at) and (taken := raw.other.timestamp).year > 1970:
+                capture = capture.completed(Capture.of("RAW tags", Time.of(taken)))
             if image is None or min(image.size) < side:
                 image = Image.fromarray(raw.postprocess(half_size=True, use_camera_wb=True, user_flip=0))
     except rawpy.LibRawFileUnsupportedError:
         return None
-    tags = read_tags(file)
-    # Where the standard tags can be read they have the last word, since LibRaw falls back on the time of editing.
-    return Preview(image, (sizes.width, sizes.height), _ORIENTATIONS[sizes.flip % 8], tags or capture)
+    return Preview(image, (sizes.width, sizes.height), _ORIENTATIONS[sizes.flip % 8], capture)
 
 
 def read_tags(file: BinaryIO) -> Capture | None:
