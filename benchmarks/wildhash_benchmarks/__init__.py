@@ -1,0 +1,1 @@
+"""Measurements of wildhash, side by side with its peers."""
