@@ -1,6 +1,7 @@
 """Tables, times and places, as people write them."""
 
 import csv
+import gzip
 import io
 from datetime import datetime
 
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from wildhash import WildhashError
 from wildhash.places import read_degrees, read_place
-from wildhash.tables import read_table, write_csv
+from wildhash.tables import name_in, read_table, write_csv
 from wildhash.times import Shift, Time, is_day_first, read_time, read_zone
 
 
@@ -21,6 +22,7 @@ from wildhash.times import Shift, Time, is_day_first, read_time, read_zone
         "\ufeffSite;NOTE\r\n;\r\n pond ; a b \r\n\r\n",
         "Spring survey\n\nsite\tnote\t\npond\ta b\t\nsite\tnote\t\n",
         'sep=|\r"site"|"note"\r"pond"|"a b"',
+        "```csv\nsite,note\npond,a b\n```\n",
     ],
 )
 def test_table_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
@@ -43,6 +45,17 @@ def test_table_that_cannot_be_read_names_the_cause(tmp_path, content, message):
     (tmp_path / "a.csv").write_bytes(content)
     with pytest.raises(WildhashError, match=message):
         list(read_table(tmp_path / "a.csv", ["site"]))
+
+
+def test_a_name_has_one_spelling():
+    assert name_in({"site": "Ri\u0301o\xa0 alto\0"}, "site") == "R\xedo alto"
+
+
+def test_gzipped_table_that_unpacks_too_far_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("wildhash.tables.HARMLESS_BYTES", 1000)
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"site\n" + b"a\n" * 10**5))
+    with pytest.raises(WildhashError, match="200 times its own size"):
+        list(read_table(tmp_path / "a.csv.gz", ["site"]))
 
 
 @given(st.text("=+-@\t\r\n a,\"'1"))
@@ -112,7 +125,14 @@ def test_zone_spellings(text, expected):
 
 
 @pytest.mark.parametrize(
-    "texts", [("-33.5", "-70.26"), ("-33,5", "\u221270,26"), ("33.5 S", "W70.26"), ("33°30'S", "70° 15' 36\" w")]
+    "texts",
+    [
+        ("-33.5", "-70.26"),
+        ("-3.35E+01", "-7,026e+1"),
+        ("-33,5", "\u221270,26"),
+        ("33.5 S", "W70.26"),
+        ("33°30'S", "70° 15' 36\" w"),
+    ],
 )
 def test_place_spellings(texts):
     assert read_place(*texts) == (-33.5, -70.26)

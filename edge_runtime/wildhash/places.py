@@ -23,12 +23,17 @@ def read_place(latitude: str, longitude: str) -> Place:
     """A position in decimal degrees, with a point or a comma, or in degrees, minutes and seconds."""
     if not latitude and not longitude:
         return NOWHERE
+    if not latitude or not longitude:
+        raise WildhashError(f"the {'longitude' if latitude else 'latitude'} is missing. Give both, or neither.")
     return device_place(read_degrees(latitude, "latitude"), read_degrees(longitude, "longitude"))
 
 
 def read_degrees(text: str, axis: str) -> float:
     limit, hemispheres = (90, "NS") if axis == "latitude" else (180, "EW")
-    if match := re.fullmatch(_DEGREES, text.strip().lstrip("'").upper().replace("\u2212", "-")[:60]):
+    spelled = text.strip().lstrip("'").upper().replace("\u2212", "-")[:60]
+    if re.fullmatch(rf"[+-]?{_NUMBER}E[+-]\d\d?", spelled):  # as R writes 0.0001
+        spelled = f"{float(spelled.replace(',', '.')):.12f}"
+    if match := re.fullmatch(_DEGREES, spelled):
         before, sign, *numbers, after = match.groups()
         parts = [float(number.replace(",", ".")) for number in numbers if number]
         degrees = sum(part / 60**place for place, part in enumerate(parts))

@@ -6,6 +6,7 @@ A table may have any common separator or letter case, empty rows, and a title ab
 import csv
 import gzip
 import re
+import unicodedata
 import zlib
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -17,8 +18,11 @@ from wildhash.errors import WildhashError
 
 SEPARATORS = (",", ";", "\t", "|")
 MAX_LINE_CHARACTERS = 1_000_000
+MAX_EXPANSION = 200  # of a compressed file: tables shrink some 20 times, and media not at all
+HARMLESS_BYTES = 10**8  # what any compressed file may unpack to
 _MOST_ROWS_ABOVE_HEADER = 30
 _END = "\ud800"  # follows the last line, to show up a quote that runs to the end; no UTF-8 text holds it
+_FENCE = "```"  # round a table that was copied from a web page or a chat
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
 
 
@@ -38,28 +42,40 @@ def read_table(path: Path, *required: Collection[str]) -> Iterator[tuple[int, di
     """
     with closing(_lines(path)) as lines:
         top = list(islice(lines, _MOST_ROWS_ABOVE_HEADER))
-        separator, line, header = _find_header(path, top, required)
-        rest = chain(top[line:], lines, [_END])
-        reader = csv.reader(rest, delimiter=separator, skipinitialspace=separator != "\t")
-        padding, above = [""] * len(header), line
-        try:
-            for row in reader:
-                began, line = line + 1, above + reader.line_num
-                if row == [_END]:
-                    return
-                cells = [cell.strip() for cell in row]
-                if line > began and (len(cells) < len(header) or row[-1].endswith(_END)):
-                    raise WildhashError(f"{path}, line {began}: a quote is not closed.")
-                if not any(cells) or _is_header_again(cells, header):
-                    continue
-                if any(cells[len(header) :]):
-                    raise WildhashError(
-                        f"{path}, line {line}: {len(cells)} cells under {len(header)} headings. "
-                        f"Put quotes round a value that contains '{separator}'."
-                    )
-                yield line, dict(zip(header, cells + padding, strict=False))
-        except csv.Error as error:
-            raise WildhashError(f"{path}, line {line + 1}: {error}. Look for a quote that is not closed.") from error
+        separator, above, header = _find_header(path, top, required)
+        dialect = {"delimiter": separator, "skipinitialspace": separator != "\t"}
+        padding = [""] * len(header)
+        for line, cells in _split(path, chain(top[above:], lines), above, len(header), dialect):
+            if _is_header_again(cells, header):
+                continue
+            if any(cells[len(header) :]):
+                raise WildhashError(
+                    f"{path}, line {line}: {len(cells)} cells under {len(header)} headings. "
+                    f"Put quotes round a value that contains '{separator}'."
+                )
+            yield line, dict(zip(header, cells + padding, strict=False))
+
+
+def read_rows(path: Path, encoding: str, separator: str, quote: str, width: int) -> Iterator[tuple[int, list[str]]]:
+    """Each row that has content, with its line number, of a table whose layout is stated elsewhere."""
+    dialect = {"delimiter": separator, **({"quotechar": quote} if quote else {"quoting": csv.QUOTE_NONE})}
+    with closing(_lines(path, encoding)) as lines:
+        yield from _split(path, lines, 0, width, dialect)
+
+
+def _split(
+    path: Path, lines: Iterable[str], above: int, width: int, dialect: dict[str, Any]
+) -> Iterator[tuple[int, list[str]]]:
+    reader, line = csv.reader(chain(lines, [_END]), **dialect), above
+    try:
+        for row in reader:
+            began, line = line + 1, above + reader.line_num
+            if line > began and (len(row) < width or row[-1].endswith(_END)):
+                raise WildhashError(f"{path}, line {began}: a quote is not closed.")
+            if any(cells := [cell.strip() for cell in row]) and row != [_END] and not cells[0].startswith(_FENCE):
+                yield line, cells
+    except csv.Error as error:
+        raise WildhashError(f"{path}, line {line + 1}: {error}. Look for a quote that is not closed.") from error
 
 
 def cell(row: Mapping[str, str], *keys: str) -> str:
@@ -68,6 +84,12 @@ def cell(row: Mapping[str, str], *keys: str) -> str:
         if (value := row.get(key)) and value.lower() not in _NO_VALUE:
             return value
     return ""
+
+
+def name_in(row: Mapping[str, str], *keys: str) -> str:
+    """Like `cell`, for a name that people will type again: one spelling, whatever its accents and spaces were."""
+    name = unicodedata.normalize("NFC", cell(row, *keys))
+    return " ".join(re.sub(r"[\x00-\x1f\u200b\ufeff]", " ", name).split())
 
 
 @contextmanager
@@ -101,16 +123,19 @@ def _is_header_again(cells: list[str], header: list[str]) -> bool:
     return all(column_key(cell) == key for cell, key in zip(cells, header, strict=False))
 
 
-def _lines(path: Path) -> Generator[str, None, None]:
+def _lines(path: Path, encoding: str = "UTF-8") -> Generator[str, None, None]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+        room = max(HARMLESS_BYTES, MAX_EXPANSION * path.stat().st_size)
+        with opener(path, "rt", encoding=encoding, newline="") as file:
             while line := file.readline(MAX_LINE_CHARACTERS + 1):
+                if (room := room - len(line)) < 0:
+                    raise WildhashError(f"{path} unpacks to over {MAX_EXPANSION} times its own size. Unpack it first.")
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise WildhashError(f"{path} has a line of over {MAX_LINE_CHARACTERS:,} characters. Is it a table?")
-                yield line
+                yield line.removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        raise WildhashError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+        raise WildhashError(f"{path} is not {encoding} text. Save it as 'CSV UTF-8'.") from error
     except (OSError, EOFError, zlib.error) as error:
         raise WildhashError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
 

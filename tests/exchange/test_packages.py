@@ -167,7 +167,7 @@ def test_darwin_core_archive_with_its_own_media(library, make_photo, tmp_path):
     with zipfile.ZipFile(tmp_path / "dwca.zip", "w") as archive:
         archive.writestr("meta.xml", f'<archive xmlns="http://rs.tdwg.org/dwc/text/">{core}{media}</archive>')
         archive.writestr(
-            "o.csv", "header\n" + "".join(f'{id},"Tyto alba",{date},-1.5,2\n' for id, date in enumerate(dates))
+            "o.csv", "header\n" + "".join(f'{id},"Tyto alba",{date},-1.5,2\r\n\n' for id, date in enumerate(dates))
         )
         archive.writestr(
             "m.csv", "header\n0,https://example.invalid/a.jpg\n" + "".join(f"{id},{id}.jpg\n" for id in range(5))

@@ -11,11 +11,10 @@ import xxhash
 
 from wildhash.errors import WildhashError
 from wildhash.exchange.items import NotAPackage, is_url
+from wildhash.tables import HARMLESS_BYTES, MAX_EXPANSION
 
 MAX_UNPACKED_BYTES = 200 * 10**9
-MAX_EXPANSION = 200  # tables shrink some 20 times, and media not at all
 MAX_DESCRIPTOR_BYTES = 20 * 10**6
-_HARMLESS_BYTES = 10**8
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 
 
@@ -64,7 +63,7 @@ def _check(archive: Path, members: list[zipfile.ZipInfo]) -> None:
     if outside := [one.filename for one in members if _leaves_its_folder(one.filename)]:
         raise WildhashError(f"{archive} holds '{outside[0]}', which points outside the archive. Nothing was unpacked.")
     size = sum(one.file_size for one in members)
-    if size > min(MAX_UNPACKED_BYTES, max(_HARMLESS_BYTES, MAX_EXPANSION * archive.stat().st_size)):
+    if size > min(MAX_UNPACKED_BYTES, max(HARMLESS_BYTES, MAX_EXPANSION * archive.stat().st_size)):
         raise WildhashError(
             f"{archive} would unpack to {size / 1e9:,.1f} GB, over the limit of {MAX_UNPACKED_BYTES // 10**9} GB or "
             f"{MAX_EXPANSION} times its own size. If you trust it, unzip it and add the folder."

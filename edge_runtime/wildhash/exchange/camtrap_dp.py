@@ -9,7 +9,7 @@ from wildhash.errors import WildhashError
 from wildhash.exchange.archive import file_inside, read_descriptor
 from wildhash.exchange.items import Item, NotAPackage, Package, Stay
 from wildhash.places import read_place
-from wildhash.tables import at_line, cell, read_table
+from wildhash.tables import at_line, cell, name_in, read_table
 from wildhash.times import Time, is_day_first, read_time
 
 DESCRIPTOR = "datapackage.json"
@@ -60,14 +60,16 @@ def _time(text: str, day_first: bool | None) -> Time | None:
 
 
 def _stays(tables: _Tables) -> dict[str, Stay]:
-    rows = list(tables.rows("deployments", "deploymentID", "latitude", "longitude"))
+    rows = [
+        one for one in tables.rows("deployments", "deploymentID", "latitude", "longitude") if one[2]["deploymentid"]
+    ]
     spans = [(cell(row, "deploymentstart", "start"), cell(row, "deploymentend", "end")) for *_, row in rows]
     day_first = is_day_first(text for span in spans for text in span)
     stays: dict[str, Stay] = {}
     for (path, line, row), (start, end) in zip(rows, spans, strict=True):
         with at_line(path, line):
             code, place = row["deploymentid"], read_place(cell(row, "latitude"), cell(row, "longitude"))
-            site = cell(row, "locationname", "locationid") or code
+            site = name_in(row, "locationname", "locationid") or code
             stay = Stay(site, code, place, _time(start, day_first), _time(end, day_first))
             if stays.setdefault(code, stay) != stay:
                 raise WildhashError(f"the deployment '{code}' is here twice, with other values. Keep one.")
@@ -82,7 +84,7 @@ class _Labels:
         self._by_day: defaultdict[tuple[str, int], list[tuple[int, int, str]]] = defaultdict(list)
         day_first = is_day_first(row.get("eventstart", "") for *_, row in tables.rows("observations", "deploymentID"))
         for path, line, row in tables.rows("observations", "deploymentID"):
-            label = cell(row, "scientificname", "observationtype")
+            label = name_in(row, "scientificname", "observationtype")
             if label.lower() in ("", "unclassified"):
                 continue
             if key := next((key for key in ("mediaid", "sequenceid") if cell(row, key)), None):

@@ -1,10 +1,10 @@
 """Occurrences with media: a Darwin Core archive, a flat Darwin Core table, or an iNaturalist export."""
 
-import csv
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
@@ -13,7 +13,7 @@ from wildhash.errors import WildhashError
 from wildhash.exchange.archive import file_inside, read_descriptor
 from wildhash.exchange.items import Item, NotAPackage, Package, is_url
 from wildhash.places import read_place
-from wildhash.tables import NoSuchHeader, at_line, cell, column_key, read_table
+from wildhash.tables import NoSuchHeader, at_line, cell, column_key, name_in, read_rows, read_table
 from wildhash.times import Time, device_time, is_day_first, offset_between, read_time, read_zone
 
 DESCRIPTOR = "meta.xml"
@@ -53,7 +53,7 @@ def read_darwin_core(descriptor: Path) -> Package:
         day_first = _is_day_first(_rows(descriptor, archive.core))
         core = file_inside(descriptor, archive.core.file_location)
         return Package(list(_items(core, _rows(descriptor, archive.core), media, day_first)))
-    except (ElementTree.ParseError, ValueError, TypeError, AttributeError, LookupError, OSError, csv.Error) as error:
+    except (ElementTree.ParseError, ValueError, TypeError, AttributeError, LookupError, OSError) as error:
         raise WildhashError(f"cannot read the Darwin Core archive of {descriptor}: {error}.") from error
 
 
@@ -71,19 +71,20 @@ def _with_defaults(meta_xml: bytes) -> str:
 
 def _rows(descriptor: Path, table: Any) -> Iterator[tuple[int, Row]]:
     """Like `read_table`, for a table that `meta.xml` describes. "id" is that of the occurrence."""
-    from dwca.exceptions import InvalidArchive
-    from dwca.files import CSVDataFile
-
     path = file_inside(descriptor, table.file_location)
-    terms = {key: term for term in sorted(table.terms) if (key := column_key(term.rpartition("/")[2])) in _READ}
-    if table.id_index is not None or table.coreid_index is not None:
-        terms["id"] = "id" if table.represents_corefile else "coreid"
-    with closing(CSVDataFile(str(descriptor.parent), table)) as file:
-        try:
-            for line, values in enumerate(file.iter_terms(list(terms.values())), table.lines_to_ignore + 1):
-                yield line, {key: value.strip() for key, value in zip(terms, values, strict=True)}
-        except InvalidArchive as error:
-            raise WildhashError(f"{path} has a row that is empty or shorter than {descriptor.name} says.") from error
+    # The reader's own rows would stop at an empty line, and pass over bad bytes in silence.
+    fields = {column_key(field["term"].rpartition("/")[2]): field for field in table.fields}
+    fields["id"] = {"index": table.id_index if table.represents_corefile else table.coreid_index, "default": None}
+    width = max(field["index"] or 0 for field in fields.values()) + 1
+    wanted = [(key, field["index"], field["default"] or "") for key, field in fields.items() if key in _READ]
+    rows = read_rows(path, table.file_encoding, table.fields_terminated_by, table.fields_enclosed_by, width)
+    for line, cells in islice(rows, table.lines_to_ignore, None):
+        if len(cells) < width:
+            raise WildhashError(
+                f"{path}, line {line}: {descriptor.name} says there are {width} cells, "
+                f"parted by {table.fields_terminated_by!r}, and this row has {len(cells)}."
+            )
+        yield line, {key: (index is not None and cells[index]) or default for key, index, default in wanted}
 
 
 def _is_day_first(rows: Iterable[tuple[int, Row]]) -> bool | None:
@@ -104,7 +105,7 @@ def _items(
         id = cell(row, "occurrenceid", "id", "gbifid") or f"{path.name}:{line}"
         for number, reference in enumerate(references):
             names = (*_names_in_url(reference), "" if number else cell(row, "id", "gbifid"))
-            yield Item(reference, id, names, time, cell(row, *_LABEL_KEYS), place)
+            yield Item(reference, id, names, time, name_in(row, *_LABEL_KEYS), place)
 
 
 def _names_in_url(reference: str) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from wildhash.errors import WildhashError
 from wildhash.places import Place, read_place
-from wildhash.tables import at_line, cell, column_key, read_table
+from wildhash.tables import at_line, cell, column_key, name_in, read_table
 from wildhash.times import is_day_first, read_time, read_zone
 
 _HEADINGS = {
@@ -53,7 +53,7 @@ def read_sites(path: Path) -> tuple[list[SiteRow], list[str]]:
 
 
 def _site_row(line: int, row: dict[str, str], day_first: bool | None) -> SiteRow:
-    if not (site := row["site"]):
+    if not (site := name_in(row, "site")):
         raise WildhashError("the site has no name.")
     if row["card"] and not (row["card"].isdecimal() and len(row["card"]) < 10):
         raise WildhashError(f"the card '{row['card']}' is not one of the numbers that `wildhash list` shows.")

@@ -15,7 +15,7 @@ from wildhash.ingest.encode import codes_for
 from wildhash.model import Bundle, Progress
 
 _PAGE = 4096
-_READERS = ("av", "dateutil", "dwca.files", "pillow_heif", "rawpy")
+_READERS = ("av", "dateutil", "dwca.descriptors", "pillow_heif", "rawpy")
 _ROUNDING_BITS = 2  # A logit next to zero may round the other way on another processor.
 
 
