@@ -10,13 +10,14 @@ import xxhash
 from wildhash.model import Bundle
 from wildhash.model.arrays import Floats
 from wildhash.model.fill import fill_weights, merged_weight, write_heads
-from wildhash.model.manifest import Manifest, staged, write_manifest
+from wildhash.model.manifest import NAMES, RIVALS, Manifest, staged, write_manifest
 from wildhash.model.token_table import write_token_table
 from wildhash_export import tflite
 from wildhash_export.graph import TOWERS, Graph
 from wildhash_export.onnx_template import Template, make_template
 from wildhash_export.parity import Parity, check_parity
 from wildhash_export.quantise import plan_int8
+from wildhash_export.rivals import LICENCE, rival_entries, rival_tensors
 from wildhash_export.samples import Samples
 from wildhash_training.anchor_texts import anchor_texts
 from wildhash_training.model import HashModel
@@ -43,6 +44,8 @@ class Export:
         self.model, self.variant = model, variant
         self.templates: dict[str, Template] = {}
         self.tensors = {name: tensor.numpy() for name, tensor in model.adapter_weights().items()}
+        entries = rival_entries(model.species)
+        self.names = {NAMES: json.dumps(entries, ensure_ascii=False).encode(), RIVALS: rival_tensors(model, entries)}
         self._weights = model.weights()
         self._calibration, self._check = samples.halves()
         self._tokenizer, self._table = model.backbone.tokenizer, model.backbone.token_table
@@ -58,11 +61,16 @@ class Export:
             if self._table is not None:
                 write_token_table(partial, (rows.numpy() for rows in self._table.split(8192)))
             (partial / self._tokenizer.rules.tokenizer).write_bytes(self._tokenizer.content)
+            self.write_names(partial)
             (partial / "NOTICE").write_text(self.notice(), "utf-8")
             write_heads(partial, self.tensors, self.variant.towers)
             write_manifest(partial, self.manifest())
             console.print("Checking against torch")
             return check_parity(self.model, Bundle(partial), self._check)
+
+    def write_names(self, folder: Path) -> None:
+        for name, content in self.names.items():
+            (folder / name).write_bytes(content)
 
     def manifest(self) -> Manifest:
         model, variant, backbone = self.model, self.variant, self.model.backbone
@@ -74,7 +82,9 @@ class Export:
         }
         return {
             "name": model.about["name"],
-            "edition": _digest(ids, list(variant.towers), self._scales("photo")),
+            "edition": _digest(
+                ids, list(variant.towers), self._scales("photo"), xxhash.xxh3_128_hexdigest(self.names[NAMES])
+            ),
             "backbone": Path(backbone.name).name if backbone.name.startswith(("/", "local-dir:")) else backbone.name,
             "licence": model.about["licence"],
             "bits": model.bits,
@@ -94,6 +104,7 @@ class Export:
         return (
             f"{about['name']}: weights derived from {self.manifest()['backbone']}, whose own licence applies to them.\n"
             f"Terms of the adapter: {about['licence']}\n"
+            f"\n{NAMES} holds names from WordNet:\n\n{LICENCE.read_text('utf-8')}"
         )
 
     def _write_onnx(self, tower: str, folder: Path) -> None:

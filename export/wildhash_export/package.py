@@ -46,6 +46,7 @@ def write_template(export: Export, adapter: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for template in export.templates.values():
         template.write_graphs(folder)
+    export.write_names(folder)
     for name in (SETTINGS, WEIGHTS) if not adapter.samefile(folder) else ():
         shutil.copyfile(adapter / name, folder / name)
     (folder / "calibration.safetensors").write_bytes(safetensors.numpy.save(scales))

@@ -64,6 +64,6 @@ def _build(template: Path, folder: Path, progress: Callable[[str, int, int], Non
     write_token_table(folder, (read(name, at, min(at + _TABLE_ROWS_AT_ONCE, rows)) for at in counted(list(starts))))
     write_heads(folder, tensors, plan["slots"])
     shutil.copyfile(tokenizer, folder / plan["tokenizer"]["name"])
-    for path in (template / "NOTICE", *template.glob("*.onnx")):
+    for path in (template / "NOTICE", *template.glob("*.onnx"), *template.glob("names.*")):
         shutil.copyfile(path, folder / path.name)
     write_manifest(folder, json.loads((template / "manifest.json").read_bytes()))

@@ -13,6 +13,7 @@ import xxhash
 from wildhash.errors import WildhashError
 
 MANIFEST = "bundle.json"
+NAMES, RIVALS = "names.json", "names.safetensors"  # the names that a bundle carries, and their embeddings
 FORMAT = 1
 Manifest = dict[str, Any]
 
@@ -80,7 +81,7 @@ def staged(folder: Path) -> Iterator[Path]:
 
 
 def _strangers(folder: Path) -> list[str]:
-    ours = {"bundle", "photo", "text", "tokens", "tokenizer", "heads", "NOTICE"}
+    ours = {"bundle", "photo", "text", "tokens", "tokenizer", "heads", "names", "NOTICE"}
     return [path.name for path in folder.glob("*") if path.is_dir() or path.name.partition(".")[0] not in ours]
 
 
