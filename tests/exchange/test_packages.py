@@ -212,3 +212,17 @@ def test_the_heron_frames_are_one_event_at_their_packages_place(bundle, private_
         best, *others = library.search("heron")
         assert (best.frames, best.latitude, best.longitude, len(others)) == (10, 50.699, 4.013, 3)
         assert [row.path.name[-6:-4] for row in library.burst(best.id)] == [str(number) for number in range(31, 41)]
+
+
+def test_darwin_core_table_may_have_a_title_but_not_another_order(library, make_photo, tmp_path):
+    terms = ["associatedMedia", "decimalLatitude", "decimalLongitude"]
+    fields = "".join(f'<field index="{at}" term="http://rs.tdwg.org/dwc/terms/{x}"/>' for at, x in enumerate(terms))
+    core = f'<core ignoreHeaderLines="1"><files><location>o.csv</location></files>{fields}</core>'
+    (tmp_path / "meta.xml").write_text(f'<archive xmlns="http://rs.tdwg.org/dwc/text/">{core}</archive>')
+    make_photo(tmp_path / "a.jpg")
+    (tmp_path / "o.csv").write_text("associatedMedia,decimalLongitude,decimalLatitude\na.jpg,4,50")
+    with pytest.raises(WildhashError, match="'decimalLatitude' is not where"):
+        library.add(tmp_path / "meta.xml")
+    (tmp_path / "o.csv").write_text(f"Spring survey\n\n{','.join(terms)}\na.jpg,50,4")
+    library.add(tmp_path / "meta.xml")
+    assert [(row.latitude, row.longitude) for row in library.list()] == [(50, 4)]

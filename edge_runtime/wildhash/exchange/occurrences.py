@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
@@ -21,6 +21,8 @@ DESCRIPTOR = "meta.xml"
 _LABELS = ("scientific_name", "common_name", "vernacularName", "species_guess")
 _MEDIA = ("image_url", "sound_url", "associatedMedia", "path", "file", "filename", "file_path")
 _DATES = ("timeobservedat", "observedon", "eventdate")
+_MOST_TITLE_ROWS = 30
+_NO_COLUMN = -1
 _MEDIA_ROW_TYPES = ("Multimedia", "Image")
 _LABEL_KEYS, _MEDIA_KEYS = ([column_key(name) for name in names] for names in (_LABELS, _MEDIA))
 _READ = {*_LABEL_KEYS, *_MEDIA_KEYS, *_DATES, "eventtime", "year", "month", "day", "id", "occurrenceid"}
@@ -66,6 +68,8 @@ def _with_defaults(meta_xml: bytes) -> str:
         table.attrib.setdefault("encoding", "UTF-8")
         if table.attrib.setdefault("fieldsTerminatedBy", ",") == ",":
             table.attrib.setdefault("fieldsEnclosedBy", '"')
+        if table.tag == "core" and table.find("id") is None:  # Only an archive with extensions needs one.
+            ElementTree.SubElement(table, "id", index=str(_NO_COLUMN))
     return ElementTree.tostring(root, "unicode")
 
 
@@ -74,11 +78,22 @@ def _rows(descriptor: Path, table: Any) -> Iterator[tuple[int, Row]]:
     path = file_inside(descriptor, table.file_location)
     # The reader's own rows would stop at an empty line, and pass over bad bytes in silence.
     fields = {column_key(field["term"].rpartition("/")[2]): field for field in table.fields}
-    fields["id"] = {"index": table.id_index if table.represents_corefile else table.coreid_index, "default": None}
+    id_index = table.id_index if table.represents_corefile else table.coreid_index
+    fields["id"] = {"index": None if id_index == _NO_COLUMN else id_index, "default": None}
     width = max(field["index"] or 0 for field in fields.values()) + 1
     wanted = [(key, field["index"], field["default"] or "") for key, field in fields.items() if key in _READ]
     rows = read_rows(path, table.file_encoding, table.fields_terminated_by, table.fields_enclosed_by, width)
-    for line, cells in islice(rows, table.lines_to_ignore, None):
+    top = list(islice(rows, _MOST_TITLE_ROWS))
+    start = table.lines_to_ignore
+    for number, (line, cells) in enumerate(top, 1):
+        headings = list(map(column_key, cells))
+        found = [(key, index) for key, index, _ in wanted if key != "id" and index is not None and key in headings]
+        if moved := [cells[headings.index(key)] for key, index in found if headings[index : index + 1] != [key]]:
+            raise WildhashError(f"{path}, line {line}: the column '{moved[0]}' is not where {descriptor.name} says.")
+        if found:  # the header, perhaps under a title
+            start = max(start, number)
+            break
+    for line, cells in chain(top[start:], rows):
         if len(cells) < width:
             raise WildhashError(
                 f"{path}, line {line}: {descriptor.name} says there are {width} cells, "
