@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -155,3 +156,31 @@ def adapter(train, tmp_path_factory):
         "shortcuts.text_slots=10",
         "name=small",
     )
+
+
+@pytest.fixture(scope="session")
+def gallery_photos(data):
+    """The labelled photos of the test and unseen splits."""
+    from wildhash_training.evaluation.study import gallery_examples
+
+    return gallery_examples(data / "photos" / "manifest.csv")
+
+
+@pytest.fixture(scope="session")
+def gallery_folder(bundle, gallery_photos, tmp_path_factory):
+    """A library of those on the default bundle. It takes minutes, so it is kept between runs."""
+    from wildhash import Library
+
+    folder = Path(__file__).parent.parent / "runs" / "galleries" / bundle.code_id
+    with Library(folder, bundle) as library:
+        library.add(example.path for example in gallery_photos)
+    return folder
+
+
+@pytest.fixture
+def gallery(gallery_folder, bundle, private_home, tmp_path):
+    """A copy of that library, for one test to search or change."""
+    from wildhash import Library
+
+    with Library(shutil.copytree(gallery_folder, tmp_path / "gallery"), bundle) as library:
+        yield library

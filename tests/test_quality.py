@@ -10,25 +10,13 @@ from wildhash_training.metrics import mean_average_precision
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def examples(data):
-    return gallery_examples(data / "photos" / "manifest.csv")
-
-
-@pytest.fixture(scope="module")
-def gallery(bundle, examples, tmp_path_factory):
-    with Library(tmp_path_factory.mktemp("gallery"), bundle) as library:
-        library.add(example.path for example in examples)
-        yield library
-
-
 def search_map(library, examples, text_type):
     members = {}
     for example in examples:
         members.setdefault(example.species, set()).add(example.path.resolve())
     members.pop(None, None)
     found = [
-        [hit.path in paths for hit in library.search(species.texts()[text_type], k=1000)]
+        [hit.path in paths for hit in library.search(species.texts()[text_type], k=1000, every_frame=True)]
         for species, paths in members.items()
     ]
     score = mean_average_precision(found, [len(paths) for paths in members.values()])
@@ -39,8 +27,8 @@ def search_map(library, examples, text_type):
 @pytest.mark.parametrize(
     ("split", "text_type", "floor"), [("test", "common", 93), ("test", "scientific", 91), ("unseen", "common", 92.6)]
 )
-def test_names_find_their_species(gallery, examples, split, text_type, floor):
-    assert search_map(gallery, [example for example in examples if example.split == split], text_type) >= floor
+def test_names_find_their_species(gallery, gallery_photos, split, text_type, floor):
+    assert search_map(gallery, [example for example in gallery_photos if example.split == split], text_type) >= floor
 
 
 def test_heron_finds_the_camera_trap_frames_among_them(gallery, data):

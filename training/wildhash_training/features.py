@@ -39,12 +39,13 @@ def cached(label: str, key: str, items: Sequence[Item], compute: Callable[[slice
         if not path.exists():
             done = int(count.read_text() or 0) if count.exists() and partial.exists() else 0
             rows = np.load(partial, mmap_mode="r+") if done else None
-            for start in track(range(done, len(items), batch), label):
-                values: NDArray[Any] = compute(slice(start, start + batch))
+            starts = range(done, len(items), batch)
+            results = _on_each_core(compute, [slice(start, start + batch) for start in starts])
+            for start, values in zip(track(starts, label), results, strict=True):
                 if rows is None:
                     rows = np.lib.format.open_memmap(partial, "w+", values.dtype, (len(items), *values.shape[1:]))
                 rows[start : start + batch] = values
-                if start // batch % 64 == 63:
+                if start // batch % 16 == 15:
                     rows.flush()
                     count.write_text(str(start + batch))
             if rows is not None:
@@ -52,6 +53,19 @@ def cached(label: str, key: str, items: Sequence[Item], compute: Callable[[slice
             partial.replace(path)
             count.unlink(missing_ok=True)
     return np.load(path, mmap_mode="r")
+
+
+def _on_each_core(compute: Callable[[slice], NDArray[Any]], batches: Sequence[slice]) -> Iterator[NDArray[Any]]:
+    """A batch to each core is half as fast again as each batch on all of them."""
+    if torch.cuda.is_available():
+        yield from map(compute, batches)
+        return
+    cores = torch.get_num_threads()
+    try:
+        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            yield from pool.map(compute, batches)
+    finally:
+        torch.set_num_threads(cores)
 
 
 def read_pixels(paths: Sequence[Path], rules: PhotoInput, distort: Distortion | None = None) -> Tensor:

@@ -23,7 +23,7 @@ def mean_average_precision(ranked_relevance: ArrayLike, relevant_counts: ArrayLi
 def top_scores(scores: NDArray[np.floating], k: int) -> NDArray[np.intp]:
     """The columns of each row's k highest scores, best first, with ties in a random order.
 
-    Data sets are sorted by species, so breaking ties by position would flatter a model that scores all alike.
+    Data sets are sorted by species, so ties broken by position would flatter a model that scores all alike.
     """
     shuffle = np.random.default_rng(0).permutation(scores.shape[1])
     return shuffle[np.argsort(-scores[:, shuffle], axis=1, kind="stable")[:, :k]]

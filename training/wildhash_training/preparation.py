@@ -58,7 +58,8 @@ def prepare(recipe: Recipe, device: torch.device, precision: str) -> tuple[HashM
     material = Material(
         species, labels, [example.split for example in examples], bank("photo", paths, originals[0]),
         bank("text", names), _name_rows(species, data.text_types), bare,
-        bank("photo", general_paths, originals[1]), bank("text", texts, originals[2]), rehearsed, model.prototypes[rehearsed],
+        bank("photo", general_paths, originals[1]), bank("text", texts, originals[2]),
+        rehearsed, model.prototypes[rehearsed],
     )  # fmt: skip
     if recipe.heads.start == "random":
         model.photo_head, model.text_head = (Head(len(model.centre), model.bits, direct=False) for _ in range(2))
@@ -92,7 +93,7 @@ def _cut(tower: Tower, blocks: int | str) -> int | None:
     if not blocks:
         return None
     if not tower.stack:
-        raise WildhashError("LoRA can't reach this backbone's tower. Set `lora.photo_blocks` and `text_blocks` to 0.")
+        raise WildhashError("LoRA can't reach into this tower. Set `lora.photo_blocks` and `text_blocks` to 0.")
     return 0 if isinstance(blocks, str) else max(0, len(tower.stack) - blocks)
 
 

@@ -1,8 +1,6 @@
 """A bundle, an adapter or a bare backbone, behind one interface."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
@@ -54,11 +52,7 @@ class BundleEncoder:
             return bundle.embed_photo(distort(photo, path) if distort else photo)
 
         key = f"{bundle.manifest['edition']} {distort.__name__ if distort else ''}"
-        with ThreadPoolExecutor(threads := os.cpu_count() or 1) as pool:
-            rows = cached(
-                "Embedding photos", key, paths, lambda at: np.stack(list(pool.map(embed, paths[at]))), 8 * threads
-            )
-        return np.array(rows)
+        return np.array(cached("Embedding photos", key, paths, lambda at: np.stack(list(map(embed, paths[at]))), 8))
 
     def texts(self, texts: Sequence[str]) -> Floats:
         bundle = self._bundle
