@@ -95,5 +95,5 @@ TARGET static float dot(const float *query, const int8_t *values, size_t count) 
 
 static bool runs_here(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
 
-const wh_kernel wh_avx2 = {"avx2", runs_here, scan_blocks, sum_planes, mark_sums, dot};
+const wh_kernel wh_avx2 = {"avx2", runs_here, scan_blocks, sum_planes, mark_sums, search_sheet, dot};
 #endif

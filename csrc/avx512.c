@@ -8,11 +8,11 @@
 
 typedef long long bits WH_BITS(64);
 
+// An instruction overwrites its first operand. Finding the carries from the new sum spares a copy of the old one.
 TARGET WH_INLINE bits add_bits(bits *sum, bits a, bits b) {
-  enum { MAJORITY = 0xE8, PARITY = 0x96 }; // truth tables
-  bits carries = _mm512_ternarylogic_epi32(*sum, a, b, MAJORITY);
-  *sum = _mm512_ternarylogic_epi32(*sum, a, b, PARITY);
-  return carries;
+  enum { PARITY = 0x96, CARRY = 0xD4 }; // truth tables
+  *sum = _mm512_ternarylogic_epi64(*sum, a, b, PARITY);
+  return _mm512_ternarylogic_epi64(a, b, *sum, CARRY);
 }
 
 TARGET WH_INLINE bool any_set(bits some) { return _mm512_test_epi64_mask(some, some) != 0; }
@@ -87,5 +87,5 @@ static bool runs_here(void) {
   return __builtin_cpu_supports("avx512vpopcntdq") && __builtin_cpu_supports("avx512bw");
 }
 
-const wh_kernel wh_avx512 = {"avx512", runs_here, scan_blocks, sum_planes, mark_sums, dot};
+const wh_kernel wh_avx512 = {"avx512", runs_here, scan_blocks, sum_planes, mark_sums, search_sheet, dot};
 #endif

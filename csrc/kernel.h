@@ -59,7 +59,7 @@ typedef struct {
 } wh_terms;
 
 // Where planes are expected to be.
-typedef enum { WH_NEAR_CACHE, WH_FAR_CACHE, WH_MEMORY } wh_source;
+typedef enum { WH_CACHE, WH_MEMORY } wh_source;
 
 typedef struct {
   const char *name;
@@ -71,6 +71,8 @@ typedef struct {
   // Sets a bit in `marks` for each of those sums that is below `edge` or, if mirrored, is not. Returns a bit for each
   // line that has a mark.
   unsigned (*mark_sums)(const wh_terms *terms, const void *sums, size_t lines, uint32_t edge, uint64_t *marks);
+  // Both of those, for the one line of a sheet (see planes.h) and a query without weights.
+  bool (*search_sheet)(const wh_terms *terms, const uint8_t *sheet, uint32_t edge, void *sums, uint64_t *marks);
   float (*dot)(const float *query, const int8_t *values, size_t count);
 } wh_kernel;
 

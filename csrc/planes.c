@@ -2,7 +2,12 @@
 
 #include <string.h>
 
-enum { WORDS_IN_LINE = WH_LINE / 8, LINES_AT_A_TIME = 8, FEWEST_DIGITS = WH_COUNT_DIGITS + 1 };
+enum {
+  WORDS_IN_LINE = WH_LINE / 8,
+  LINES_AT_A_TIME = 8,
+  FEWEST_DIGITS = WH_COUNT_DIGITS + 1,
+  PLANES_AHEAD = 6 // between a prefetch and its use, while a tile is copied
+};
 
 size_t wh_terms_room(const wildhash_index *index, bool weighted) {
   return (weighted ? WH_TERM_DIGITS : 1) * (wildhash_bits(index) + WH_TERM_GROUP);
@@ -65,11 +70,11 @@ static uint64_t may_be_allowed(const wh_segment *segment, size_t slot) {
   return word;
 }
 
-static void offer_lines(const wh_segment *segment, size_t first_slot, size_t lines, const wh_terms *terms,
-                        const uint64_t *sums, wh_best *best) {
-  uint64_t marks[LINES_AT_A_TIME * WORDS_IN_LINE], keys[LINES_AT_A_TIME * WH_LINE_CODES];
+// `marked` has a bit for each line of `marks` and `sums` that holds a code within the limit.
+static void offer_marked(const wh_segment *segment, size_t first_line, unsigned marked, const uint64_t *marks,
+                         const wh_terms *terms, const uint64_t *sums, wh_best *best) {
+  uint64_t keys[LINES_AT_A_TIME * WH_LINE_CODES];
   uint64_t words = 0; // that have a mark
-  unsigned marked = wh_current_kernel()->mark_sums(terms, sums, lines, edge_of(terms, best->limit), marks);
   for (; marked; marked &= marked - 1) {
     unsigned first = (unsigned)__builtin_ctz(marked) * WORDS_IN_LINE, of_line = 0;
     for (unsigned i = WORDS_IN_LINE; i--;) of_line = 2 * of_line + (marks[first + i] != 0);
@@ -77,7 +82,7 @@ static void offer_lines(const wh_segment *segment, size_t first_slot, size_t lin
   }
   size_t count = 0;
   for (; words; words &= words - 1) {
-    size_t i = (size_t)__builtin_ctzll(words), slot = first_slot + 64 * i;
+    size_t i = (size_t)__builtin_ctzll(words), slot = first_line * WH_LINE_CODES + 64 * i;
     const uint64_t *word = sums + i / WORDS_IN_LINE * terms->digits * WORDS_IN_LINE + i % WORDS_IN_LINE;
     for (uint64_t near = marks[i] & may_be_allowed(segment, slot); near; near &= near - 1) {
       unsigned bit = (unsigned)__builtin_ctzll(near);
@@ -96,19 +101,34 @@ wh_tile wh_tile_at(wh_segment *segment, size_t slab, size_t first, size_t count,
   return (wh_tile){planes, slab * index->slab.lines + first, count, source};
 }
 
-wh_tile wh_copy_tile(const wildhash_index *index, wh_tile tile, uint8_t *room) {
-  size_t stride = index->slab.lines * WH_LINE;
-  for (size_t plane = 0; plane < index->slab.planes; plane++)
-    memcpy(room + plane * WH_COPY_LINES * WH_LINE, tile.planes + plane * stride, tile.count * WH_LINE);
-  return (wh_tile){room, tile.first, tile.count, WH_NEAR_CACHE};
-}
-
 void wh_read_tile(const wh_segment *segment, wh_tile tile, const wh_terms *terms, wh_best *best, void *sums) {
   wh_current_kernel()->sum_planes(terms, tile.planes, tile.count, tile.source, sums);
   for (size_t line = 0, lines; line < tile.count; line += lines) {
     // Steps start small, while the limit is loose.
     lines = wh_min(wh_min(wh_max(tile.first + line, 1), LINES_AT_A_TIME), tile.count - line);
-    offer_lines(segment, (tile.first + line) * WH_LINE_CODES, lines, terms,
-                (const uint64_t *)sums + line * terms->digits * WORDS_IN_LINE, best);
+    const uint64_t *some = (const uint64_t *)sums + line * terms->digits * WORDS_IN_LINE;
+    _Alignas(WH_LINE) uint64_t marks[LINES_AT_A_TIME * WORDS_IN_LINE];
+    unsigned marked = wh_current_kernel()->mark_sums(terms, some, lines, edge_of(terms, best->limit), marks);
+    if (marked) offer_marked(segment, tile.first + line, marked, marks, terms, some, best);
   }
+}
+
+size_t wh_sheet_size(const wildhash_index *index) { return (index->slab.planes + FEWEST_DIGITS) * WH_LINE; }
+
+void wh_copy_to_sheets(const wildhash_index *index, wh_tile tile, uint8_t *sheets) {
+  size_t stride = index->slab.lines * WH_LINE, planes = index->slab.planes, size = wh_sheet_size(index);
+  for (size_t plane = 0; plane < planes; plane++) {
+    const uint8_t *later = tile.planes + wh_min(plane + PLANES_AHEAD, planes - 1) * stride;
+    for (size_t line = 0; line < tile.count; line++) {
+      __builtin_prefetch(later + line * WH_LINE);
+      memcpy(sheets + line * size + plane * WH_LINE, tile.planes + plane * stride + line * WH_LINE, WH_LINE);
+    }
+  }
+}
+
+void wh_read_sheet(const wh_segment *segment, const uint8_t *sheet, size_t line, const wh_terms *terms, wh_best *best,
+                   void *sums) {
+  _Alignas(WH_LINE) uint64_t marks[WORDS_IN_LINE];
+  if (wh_current_kernel()->search_sheet(terms, sheet, edge_of(terms, best->limit), sums, marks))
+    offer_marked(segment, line, 1, marks, terms, sums, best);
 }

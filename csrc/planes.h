@@ -27,12 +27,16 @@ typedef struct {
 // `count` lines of a slab, from its line `first` on.
 wh_tile wh_tile_at(wh_segment *segment, size_t slab, size_t first, size_t count, wh_source source);
 
-// In a slab, each plane of a tile lies on another page. A tile that many queries will read is worth copying into
-// planes of this length, which fit the near caches and their address translations.
-enum { WH_COPY_LINES = 7 };
-wh_tile wh_copy_tile(const wildhash_index *index, wh_tile tile, uint8_t *room);
-
 // Offers a tile's allowed codes to `best`. `sums` has room for `terms->digits` lines for each line of the tile.
 void wh_read_tile(const wh_segment *segment, wh_tile tile, const wh_terms *terms, wh_best *best, void *sums);
+
+// A tile that many queries will read is worth copying into sheets. A sheet is one line of every plane, side by side,
+// so it stays in the first cache while the queries take turns. It ends in blank lines, which start as zeros.
+size_t wh_sheet_size(const wildhash_index *index);
+void wh_copy_to_sheets(const wildhash_index *index, wh_tile tile, uint8_t *sheets);
+
+// As wh_read_tile, for the sheet of the index's line `line`.
+void wh_read_sheet(const wh_segment *segment, const uint8_t *sheet, size_t line, const wh_terms *terms, wh_best *best,
+                   void *sums);
 
 #endif

@@ -48,4 +48,4 @@ static float dot(const float *query, const int8_t *values, size_t count) {
 
 static bool runs_here(void) { return true; }
 
-const wh_kernel wh_portable = {"portable", runs_here, scan_blocks, sum_planes, mark_sums, dot};
+const wh_kernel wh_portable = {"portable", runs_here, scan_blocks, sum_planes, mark_sums, search_sheet, dot};

@@ -14,7 +14,8 @@ enum {
   MOST_IN_GROUP = 64,       // queries that share one sweep
   GROUP_RESULTS = 1 << 17,  // bounds a group's memory when k is large
   STRETCH_BYTES = 1 << 18,  // of blocks: a group takes turns over this much, and a thread takes at least this much
-  FEWEST_TO_COPY = 12,      // queries that make a tile worth copying
+  FEWEST_TO_COPY = 12,      // queries that make a tile worth copying into sheets
+  SHEETS = 13,              // copied at a time: a fifth of a full slab
   CACHE_BYTES = 4 << 20,    // a larger index is taken to come from memory
   SEED_SHARE = 128,         // an exact search starts with the nearest clusters that hold one code in this many
   VISIT_SHARE = 16,         // a shortlist visits at least one allowed code in this many,
@@ -169,28 +170,45 @@ static void sweep_blocks(request *request, probe *probes, size_t count, wh_segme
   wh_parallel(threads, wh_parts(segment->blocks, stretch), sweep_some_blocks, &sweep);
 }
 
+static void read_in_place(const sweep *sweep, size_t slab, uint8_t *sums) {
+  wh_source source = sweep->lines > 1 && sweep->request->index->size > CACHE_BYTES ? WH_MEMORY : WH_CACHE;
+  wh_tile tile = wh_tile_at(sweep->segment, slab, 0, sweep->lines, source);
+  for (size_t i = 0; i < sweep->count; i++) {
+    wh_read_tile(sweep->segment, tile, &sweep->probes[i].terms, &sweep->probes[i].best, sums);
+    if (i > 0) tile.source = WH_CACHE; // two queries have read most planes
+  }
+}
+
+static void read_through_sheets(const sweep *sweep, size_t slab, uint8_t *sums, uint8_t *sheets) {
+  const wildhash_index *index = sweep->request->index;
+  for (size_t first = 0; first < sweep->lines; first += SHEETS) {
+    wh_tile tile = wh_tile_at(sweep->segment, slab, first, wh_min(SHEETS, sweep->lines - first), WH_MEMORY);
+    wh_copy_to_sheets(index, tile, sheets);
+    for (size_t line = 0; line < tile.count; line++) {
+      const uint8_t *sheet = sheets + line * wh_sheet_size(index);
+      for (probe *probe = sweep->probes; probe < sweep->probes + sweep->count; probe++)
+        wh_read_sheet(sweep->segment, sheet, tile.first + line, &probe->terms, &probe->best, sums);
+    }
+  }
+}
+
 static void sweep_some_slabs(void *context, size_t item) {
   const sweep *sweep = context;
   const wildhash_index *index = sweep->request->index;
   bool copying = sweep->count >= FEWEST_TO_COPY;
-  size_t lines = copying ? WH_COPY_LINES : sweep->lines, digits = 0;
+  size_t digits = 0;
   for (size_t i = 0; i < sweep->count; i++) digits = wh_max(digits, sweep->probes[i].terms.digits);
-  uint8_t *memory = malloc((lines * (digits + copying * index->slab.planes) + 1) * WH_LINE);
+  size_t sums_size = (copying ? 1 : sweep->lines) * digits * WH_LINE;
+  size_t sheets_size = copying ? wh_min(SHEETS, sweep->lines) * wh_sheet_size(index) : 0;
+  uint8_t *memory = malloc(sums_size + sheets_size + WH_LINE);
   if (!memory) {
     sweep->request->out_of_memory = true;
     return;
   }
-  uint8_t *sums = memory + -(uintptr_t)memory % WH_LINE, *copy = sums + lines * digits * WH_LINE;
-  wh_source source = lines > 1 && index->size > CACHE_BYTES ? WH_MEMORY : WH_FAR_CACHE;
+  uint8_t *sums = memory + -(uintptr_t)memory % WH_LINE, *sheets = memset(sums + sums_size, 0, sheets_size);
   for (size_t slab = item * sweep->stretch; slab < wh_min((item + 1) * sweep->stretch, index->slab.count); slab++) {
-    for (size_t first = 0; first < sweep->lines; first += lines) {
-      wh_tile tile = wh_tile_at(sweep->segment, slab, first, wh_min(lines, sweep->lines - first), source);
-      if (copying) tile = wh_copy_tile(index, tile, copy);
-      for (size_t i = 0; i < sweep->count; i++) {
-        wh_read_tile(sweep->segment, tile, &sweep->probes[i].terms, &sweep->probes[i].best, sums);
-        if (i > 0 && tile.source == WH_MEMORY) tile.source = WH_FAR_CACHE; // two queries have read most planes
-      }
-    }
+    if (copying) read_through_sheets(sweep, slab, sums, sheets);
+    else read_in_place(sweep, slab, sums);
   }
   free(memory);
 }
@@ -220,7 +238,7 @@ static void guess_limits(request *request, probe *probes, size_t count) {
 
 static void find_best(request *request, probe *probes, size_t count, bool may_gamble, uint32_t *scratch) {
   bool clustered = request->index->header.clusters;
-  size_t plane_lines = count < FEWEST_TO_COPY ? request->index->slab.lines : WH_COPY_LINES;
+  size_t plane_lines = count < FEWEST_TO_COPY ? request->index->slab.lines : 1;
   for (probe *probe = probes; probe < probes + count; probe++) {
     probe->gambled = false;
     wh_best_reset(&probe->best, request->k, request->farthest);
@@ -298,7 +316,9 @@ static wildhash_status answer(request *request, const wh_additions *additions, c
   // Many queries are dealt out to the threads. A few have their sweep dealt out instead.
   uint64_t bytes = (uint64_t)(request->stored.blocks + request->added.blocks + request->k) * block_size(index);
   unsigned threads = request->query_count > 1 ? wh_threads_for(bytes * request->query_count, chosen.threads) : 1;
-  if (request->query_count < 4 * threads) threads = 1;
+  // So does a large flat index, which each thread would otherwise fetch from memory for itself.
+  bool many_slabs = !index->header.clusters && index->slab.count >= 8 * threads && added < index->header.count / 8;
+  if (request->query_count < 4 * threads || many_slabs) threads = 1;
   request->sweep_threads = threads > 1 ? 1 : chosen.threads;
   request->group_size = wh_min(wh_parts(request->query_count, threads),
                                wh_min(MOST_IN_GROUP, wh_parts(GROUP_RESULTS, request->k)));

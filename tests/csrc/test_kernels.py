@@ -89,6 +89,21 @@ def test_counts_do_not_overflow_when_every_bit_differs(kernel, index_file, size)
     assert kernel.shortlist(file, np.ones(8 * size, np.float32), 3).tolist() == [7, 0, 1]
 
 
+@pytest.mark.parametrize("queries", [1, 13])
+@pytest.mark.parametrize("size", [1, 64, 65, 128, 300])
+def test_counts_do_not_overflow_when_a_query_reads_the_most_planes(kernel, index_file, size, queries):
+    query = np.arange(8 * size) % 2 == 0
+    bits = np.array([query, ~query, query | True, query & False, np.arange(8 * size) > 0])
+    found = kernel.search(index_file(np.packbits(bits, axis=1)), np.packbits([query] * queries, axis=1), 5)
+    np.testing.assert_array_equal(np.array(found)[:, -1], nearest(bits, query, 5, np.ones(5, bool)))
+
+
+def test_threads_share_the_slabs_of_a_large_batch(kernel, index_file):
+    codes = np.random.default_rng(0).integers(0, 256, (540_000, 4), np.uint8)
+    bits, found = np.unpackbits(codes, axis=1), kernel.search(index_file(codes), codes[-13:], 300, threads=2)
+    np.testing.assert_array_equal(np.array(found)[:, -1], nearest(bits, bits[-1], 300, bits[:, 0] < 2))
+
+
 @pytest.mark.parametrize("queries", [1, 3, 70])
 @pytest.mark.parametrize("centres", [0, 64])
 def test_threads_change_nothing(kernel, index_file, centres, queries):
