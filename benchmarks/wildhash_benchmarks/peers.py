@@ -38,7 +38,7 @@ class Faiss:
 
     def search(self, queries: np.ndarray, k: int, threads: int, heap: bool) -> np.ndarray:
         faiss.omp_set_num_threads(threads)
-        self._index.use_heap = heap
+        self._index.use_heap = heap  # type: ignore[attr-defined]
         return self._index.search(queries, k)[0]
 
 

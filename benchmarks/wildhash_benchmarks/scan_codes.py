@@ -1,7 +1,7 @@
 """`HammingIndex` beside its peers, on random and on synthetic codes."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -21,8 +21,7 @@ KS = (50, 1000)
 BATCH = 64
 OTHERS = ("read", "usearch", "sqlite-vec", "float32")
 
-
-Batches = Sequence[np.ndarray]
+Queries = Mapping[str, Sequence[np.ndarray]]  # batches, by kind
 
 
 @dataclass
@@ -45,7 +44,7 @@ class CodeBenchmark:
         together = np.concatenate(list(texts.values()))
         mixed = {f"batch of {BATCH}": [np.resize(together, (BATCH, together.shape[1]))]}
         codes = synthetic.codes(material, largest)
-        works = [
+        works: list[tuple[str, Callable[[], np.ndarray], Queries]] = [
             ("random", partial(synthetic.random_codes, largest // 100), one),
             ("random", partial(synthetic.random_codes, largest // 10), many),
             ("random", partial(synthetic.random_codes, largest), one),
@@ -56,7 +55,7 @@ class CodeBenchmark:
         searches = [row for kind, make, queries in works for row in self._measure(kind, make(), queries, builds)]
         return searches, builds
 
-    def _measure(self, kind: str, codes: np.ndarray, queries: dict[str, Batches], builds: list[Row]) -> Iterator[Row]:
+    def _measure(self, kind: str, codes: np.ndarray, queries: Queries, builds: list[Row]) -> Iterator[Row]:
         name = f"{len(codes):,} {kind}"
         self.announce(f"Searching {name} codes")
         began = time.perf_counter()

@@ -49,7 +49,7 @@ def vector(name: str, value: Any, size: int) -> np.ndarray:
     array = np.asarray(value)
     if array.dtype.kind not in "fi" or array.shape != (size,):
         raise refuse(name, f"a float array of shape [{size}]", array)
-    array = np.require(array, np.float32, "CA")
+    array = np.require(array, np.float32, ["C", "A"])
     if not np.isfinite(array).all():
         raise ArgumentError(f"{name} must be finite, but holds NaN or infinity.")
     return array
@@ -62,7 +62,7 @@ def ids(value: Any, end: int) -> np.ndarray:
         raise refuse("ids", "a one-dimensional array of integers", array)
     if array.size and (array.min() < 0 or array.max() >= end):
         raise ArgumentError(f"ids must be at least 0 and below {end}, but run from {array.min()} to {array.max()}.")
-    return np.require(array, np.int64, "CA")
+    return np.require(array, np.int64, ["C", "A"])
 
 
 def count(name: str, value: Any, least: int = 0) -> int:

@@ -1,7 +1,6 @@
 """The bytes of an index file, mapped from disk or held in memory. `docs/index.md` describes the format."""
 
 import os
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -123,6 +122,8 @@ class IndexFile:
 
     def save(self, path: Path, tag: bytes) -> None:
         """Writes the file under a tag. A reader, or a power cut, finds the old file or the new one."""
+        import tempfile  # slow to import, and a search never gets here
+
         header = ffi.new("wh_header *", self._header[0])
         header.tag, header.tag_size = tag.ljust(TAG_SIZE, b"\0"), len(tag)
         lib.wh_seal_header(header)

@@ -72,7 +72,7 @@ def kernel() -> str:
 
 def kernels() -> list[str]:
     """The kernels that this processor can run, fastest first."""
-    names = []
+    names: list[str] = []
     while (name := lib.wildhash_kernels(len(names))) != ffi.NULL:
         names.append(_text(name))
     return names
