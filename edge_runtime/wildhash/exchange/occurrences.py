@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
@@ -46,20 +46,20 @@ def read_darwin_core(descriptor: Path) -> Package:
     if b"rs.tdwg.org/dwc/text" not in content:
         raise NotAPackage(f"{descriptor} does not describe a Darwin Core archive.")
     try:
-        archive = ArchiveDescriptor(_with_defaults(content))
+        archive = ArchiveDescriptor(with_defaults(content))
         media = defaultdict(list)
         for extension in archive.extensions:
             if (extension.type or "").endswith(_MEDIA_ROW_TYPES):
-                for _, row in _rows(descriptor, extension):
+                for _, row in described_rows(descriptor, extension):
                     media[row["id"]].append(cell(row, "accessuri", "identifier"))
-        day_first = _is_day_first(_rows(descriptor, archive.core))
+        day_first = _is_day_first(described_rows(descriptor, archive.core))
         core = file_inside(descriptor, archive.core.file_location)
-        return Package(list(_items(core, _rows(descriptor, archive.core), media, day_first)))
+        return Package(list(_items(core, described_rows(descriptor, archive.core), media, day_first)))
     except (ElementTree.ParseError, ValueError, TypeError, AttributeError, LookupError, OSError) as error:
         raise WildhashError(f"cannot read the Darwin Core archive of {descriptor}: {error}.") from error
 
 
-def _with_defaults(meta_xml: bytes) -> str:
+def with_defaults(meta_xml: bytes) -> str:
     """The descriptor with the standard's defaults spelled out, since the reader's own differ."""
     root = ElementTree.fromstring(meta_xml.strip())
     for element in root.iter():
@@ -73,15 +73,15 @@ def _with_defaults(meta_xml: bytes) -> str:
     return ElementTree.tostring(root, "unicode")
 
 
-def _rows(descriptor: Path, table: Any) -> Iterator[tuple[int, Row]]:
-    """Like `read_table`, for a table that `meta.xml` describes. "id" is that of the occurrence."""
+def described_rows(descriptor: Path, table: Any, keys: Collection[str] = _READ) -> Iterator[tuple[int, Row]]:
+    """Like `read_table`, for these column keys of a table that `meta.xml` describes. "id" is that of the core row."""
     path = file_inside(descriptor, table.file_location)
     # The reader's own rows would stop at an empty line, and pass over bad bytes in silence.
     fields = {column_key(field["term"].rpartition("/")[2]): field for field in table.fields}
     id_index = table.id_index if table.represents_corefile else table.coreid_index
     fields["id"] = {"index": None if id_index == _NO_COLUMN else id_index, "default": None}
     width = max(field["index"] or 0 for field in fields.values()) + 1
-    wanted = [(key, field["index"], field["default"] or "") for key, field in fields.items() if key in _READ]
+    wanted = [(key, field["index"], field["default"] or "") for key, field in fields.items() if key in keys]
     rows = read_rows(path, table.file_encoding, table.fields_terminated_by, table.fields_enclosed_by, width)
     top = list(islice(rows, _MOST_TITLE_ROWS))
     start = table.lines_to_ignore
