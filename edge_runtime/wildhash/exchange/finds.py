@@ -131,6 +131,7 @@ class Finds(NamedTuple):
                 "eventEnd": later(hit["local_time"], math.ceil(hit["end_s"] or 0)),
                 "observationType": "animal" if self.name and not _is_weak(hit) else "unknown",
                 "scientificName": None if _is_weak(hit) else self.name,
+                "classificationProbability": None if _is_weak(hit) or not self.name else hit.get("probability"),
                 "observationComments": f"{self._remark(hit)} in {Path(hit['path']).name}",
             }
             for hit in self.hits
