@@ -32,10 +32,25 @@ TARGET WH_INLINE __m256i sum_bytes_by_lane(__m256i bytes) {
   return _mm256_madd_epi16(_mm256_maddubs_epi16(bytes, _mm256_set1_epi8(1)), _mm256_set1_epi16(1));
 }
 
-TARGET WH_INLINE __m256i count_differing(const uint32_t *half, const uint32_t *code, const uint32_t *mask,
+typedef __m256i tally; // 16 bits for each code, in no particular order
+
+TARGET WH_INLINE tally tally_of(uint32_t strays) { return _mm256_set1_epi16((short)strays); }
+
+TARGET WH_INLINE bool count_strays(tally *left, const uint32_t *line, uint32_t centre, uint32_t query) {
+  __m256i wanted = _mm256_set1_epi32((int)query), apart = wanted ^ _mm256_set1_epi32((int)centre), bytes[2];
+  WH_UNROLL for (size_t half = 0; half < 2; half++)
+    bytes[half] = count_bytes(~apart & (_mm256_loadu_si256((const void *)(line + 8 * half)) ^ wanted), 0);
+  __m256i pairs = _mm256_hadd_epi16(bytes[0], bytes[1]); // no byte carries into its neighbour
+  *left = _mm256_subs_epu16(*left, _mm256_maddubs_epi16(pairs, _mm256_set1_epi8(1)));
+  return any_set(*left);
+}
+
+#include "sieve.h"
+
+TARGET WH_INLINE __m256i count_differing(const uint32_t *half, size_t step, const uint32_t *code, const uint32_t *mask,
                                          bool masked, size_t words) {
 #define DIFFERING(word)                                                                                          \
-  ((_mm256_loadu_si256((const void *)(half + (word) * WH_LANES)) ^ _mm256_set1_epi32((int)code[word])) &         \
+  ((_mm256_loadu_si256((const void *)(half + (word) * step)) ^ _mm256_set1_epi32((int)code[word])) &             \
    _mm256_set1_epi32(masked ? (int)mask[word] : -1))
   __m256i sum = _mm256_setzero_si256(), rest = _mm256_setzero_si256();
   size_t word = 0;
@@ -57,16 +72,17 @@ TARGET WH_INLINE __m256i count_differing(const uint32_t *half, const uint32_t *c
 TARGET WH_INLINE size_t scan_loop(const uint32_t *restrict code, const uint32_t *restrict weights, bool weighted,
                                   size_t words, wh_scan scan, uint32_t *restrict hits) {
   const __m256i too_far = _mm256_set1_epi32((int)scan.limit + 1);
+  size_t step = scan.blocks.word_step;
   uint32_t *next = hits;
   for (size_t i = 0; i < scan.count; i++) {
     const uint32_t *block = wh_fetch(&scan, i, words);
     uint32_t distances[WH_LANES];
     unsigned lanes = 0;
     WH_UNROLL for (unsigned first = 0; first < WH_LANES; first += 8) {
-      __m256i sum = count_differing(block + first, code, weights, weighted, words);
+      __m256i sum = count_differing(block + first, step, code, weights, weighted, words);
       for (size_t digit = 1; digit < (weighted ? WH_WEIGHT_DIGITS : 1); digit++)
         sum = _mm256_add_epi32(_mm256_add_epi32(sum, sum),
-                               count_differing(block + first, code, weights + digit * words, true, words));
+                               count_differing(block + first, step, code, weights + digit * words, true, words));
       _mm256_storeu_si256((void *)(distances + first), sum);
       lanes |= (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpgt_epi32(too_far, sum))) << first;
     }
@@ -95,5 +111,5 @@ TARGET static float dot(const float *query, const int8_t *values, size_t count) 
 
 static bool runs_here(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
 
-const wh_kernel wh_avx2 = {"avx2", runs_here, scan_blocks, sum_planes, mark_sums, search_sheet, dot};
+const wh_kernel wh_avx2 = {"avx2", runs_here, scan_blocks, sift, sum_planes, mark_sums, search_sheet, dot};
 #endif

@@ -19,19 +19,30 @@ TARGET WH_INLINE bool any_set(bits some) { return _mm512_test_epi64_mask(some, s
 
 #include "adder.h"
 
-TARGET WH_INLINE __m512i load(const uint32_t *block, size_t word) {
-  return _mm512_loadu_si512(block + word * WH_LANES);
-}
+TARGET WH_INLINE __m512i load(const uint32_t *line) { return _mm512_loadu_si512(line); }
 TARGET WH_INLINE __m512i spread(uint32_t word) { return _mm512_set1_epi32((int)word); }
 
-TARGET WH_INLINE __m512i measure(const uint32_t *block, const uint32_t *code, const uint32_t *weights, bool weighted,
-                                 size_t words) {
+typedef __m512i tally;
+
+TARGET WH_INLINE tally tally_of(uint32_t strays) { return spread(strays); }
+
+TARGET WH_INLINE bool count_strays(tally *left, const uint32_t *line, uint32_t centre, uint32_t query) {
+  enum { ONLY_FIRST_DIFFERS = 0x18 };
+  __m512i strays = _mm512_ternarylogic_epi32(load(line), spread(query), spread(centre), ONLY_FIRST_DIFFERS);
+  *left = _mm512_sub_epi32(*left, _mm512_popcnt_epi32(strays));
+  return _mm512_cmpgt_epi32_mask(*left, _mm512_setzero_si512()) != 0;
+}
+
+#include "sieve.h"
+
+TARGET WH_INLINE __m512i measure(const uint32_t *block, size_t step, const uint32_t *code, const uint32_t *weights,
+                                 bool weighted, size_t words) {
   __m512i sum = _mm512_setzero_si512();
   size_t digits = weighted ? WH_WEIGHT_DIGITS : 1;
   WH_UNROLL for (size_t digit = 0; digit < digits; digit++) {
     sum = _mm512_add_epi32(sum, sum);
     WH_UNROLL for (size_t word = 0; word < words; word++) {
-      __m512i differing = load(block, word) ^ spread(code[word]);
+      __m512i differing = load(block + word * step) ^ spread(code[word]);
       if (weighted) differing &= spread(weights[digit * words + word]);
       sum = _mm512_add_epi32(sum, _mm512_popcnt_epi32(differing));
     }
@@ -47,7 +58,7 @@ TARGET WH_INLINE size_t scan_loop(const uint32_t *restrict code, const uint32_t 
   __mmask16 lanes[WH_SCAN_BLOCKS];
   for (size_t i = 0; i < scan.count; i++) {
     const uint32_t *block = wh_fetch(&scan, i, words);
-    __m512i distances = measure(block, code, weights, weighted, words);
+    __m512i distances = measure(block, scan.blocks.word_step, code, weights, weighted, words);
     _mm512_storeu_si512(hits + i * WH_LANES, distances);
     lanes[i] = _mm512_cmple_epu32_mask(distances, limit);
   }
@@ -58,7 +69,7 @@ TARGET WH_INLINE size_t scan_loop(const uint32_t *restrict code, const uint32_t 
     __m512i masks = _mm512_maskz_loadu_epi16(scanned, lanes + first);
     for (uint32_t blocks = _mm512_test_epi16_mask(masks, masks); blocks; blocks &= blocks - 1) {
       size_t i = first + (size_t)__builtin_ctz(blocks);
-      __m512i all = _mm512_slli_epi32(load(hits, i), 16) | spread((uint32_t)(i * WH_LANES)) | lane_numbers;
+      __m512i all = _mm512_slli_epi32(load(hits + i * WH_LANES), 16) | spread((uint32_t)(i * WH_LANES)) | lane_numbers;
       // Compressing straight to memory is microcoded on Zen 4.
       _mm512_storeu_si512(hits + found, _mm512_mask_compress_epi32(all, lanes[i], all));
       found += (size_t)__builtin_popcount(lanes[i]);
@@ -87,5 +98,5 @@ static bool runs_here(void) {
   return __builtin_cpu_supports("avx512vpopcntdq") && __builtin_cpu_supports("avx512bw");
 }
 
-const wh_kernel wh_avx512 = {"avx512", runs_here, scan_blocks, sum_planes, mark_sums, search_sheet, dot};
+const wh_kernel wh_avx512 = {"avx512", runs_here, scan_blocks, sift, sum_planes, mark_sums, search_sheet, dot};
 #endif

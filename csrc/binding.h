@@ -58,10 +58,11 @@ wildhash_status wh_search(const wildhash_index *index, const wh_additions *addit
 wildhash_status wh_shortlist(const wildhash_index *index, const wh_additions *additions, const float *logits,
                              size_t n, const wildhash_options *options, int64_t *ids, size_t *found);
 
-// Writes `count` codes into blocks, from slot `first` on: codes[rows[i]], or codes[i] if `rows` is NULL.
-// A row of UINT32_MAX leaves its slot as it is.
-void wh_store(uint32_t *blocks, size_t first, const uint8_t *codes, size_t code_size, const uint32_t *rows,
-              size_t count);
+// Writes `count` codes into blocks, from slot `first` on.
+void wh_store(uint32_t *blocks, size_t first, const uint8_t *codes, size_t code_size, size_t count);
+
+// Writes codes[rows[slot]] into each slot of a file's columns. A row of UINT32_MAX leaves its slot as it is.
+void wh_store_columns(uint32_t *columns, const uint8_t *codes, size_t code_size, const uint32_t *rows, size_t slots);
 
 // Writes a flat index's codes into its slabs, which start as zeros, and reads them back.
 void wh_store_planes(const wh_header *header, uint8_t *slabs, const uint8_t *codes);

@@ -14,16 +14,21 @@ static uint32_t word_of(const uint8_t *code, size_t code_size, size_t word) {
   return value;
 }
 
-void wh_store(uint32_t *blocks, size_t first, const uint8_t *codes, size_t code_size, const uint32_t *rows,
-              size_t count) {
+void wh_store(uint32_t *blocks, size_t first, const uint8_t *codes, size_t code_size, size_t count) {
   size_t words = wh_words(code_size);
   for (size_t i = 0; i < count; i++) {
-    if (rows && i + ROWS_AHEAD < count && rows[i + ROWS_AHEAD] != UINT32_MAX)
-      __builtin_prefetch(codes + rows[i + ROWS_AHEAD] * code_size);
-    if (rows && rows[i] == UINT32_MAX) continue;
-    const uint8_t *code = codes + (rows ? rows[i] : i) * code_size;
-    uint32_t *lane = blocks + (first + i) / WH_LANES * words * WH_LANES + (first + i) % WH_LANES;
-    for (size_t word = 0; word < words; word++) lane[word * WH_LANES] = word_of(code, code_size, word);
+    uint32_t *lane = blocks + wh_place_of(first + i, words);
+    for (size_t word = 0; word < words; word++) lane[word * WH_LANES] = word_of(codes + i * code_size, code_size, word);
+  }
+}
+
+void wh_store_columns(uint32_t *columns, const uint8_t *codes, size_t code_size, const uint32_t *rows, size_t slots) {
+  for (size_t slot = 0; slot < slots; slot++) {
+    if (slot + ROWS_AHEAD < slots && rows[slot + ROWS_AHEAD] != UINT32_MAX)
+      __builtin_prefetch(codes + rows[slot + ROWS_AHEAD] * code_size);
+    if (rows[slot] == UINT32_MAX) continue;
+    for (size_t word = 0; word < wh_words(code_size); word++)
+      columns[word * slots + slot] = word_of(codes + rows[slot] * code_size, code_size, word);
   }
 }
 
@@ -126,7 +131,7 @@ static void assign_codes(void *context, size_t item) {
       if (wh_hit_distance(nearest[i]) == 0) continue;
       code[query.words - 1] = 0;
       memcpy(code, job.codes + (first + i) * job.code_size, job.code_size);
-      wh_scan scan = {job.centres, list, batch, wh_hit_distance(nearest[i]) - 1, false};
+      wh_scan scan = {wh_side_by_side(job.centres, query.words), list, batch, wh_hit_distance(nearest[i]) - 1, false};
       for (size_t found = kernel->scan(&query, &scan, hits); found--;)
         nearest[i] = (uint32_t)wh_min(nearest[i], hits[found] + done * WH_LANES);
     }

@@ -80,9 +80,12 @@ static size_t page_count(const wh_header *header) { return wh_parts(header->bloc
 
 static uint64_t page_checksum(const wildhash_index *index, size_t page) {
   size_t first = page * index->page_blocks, blocks = wh_min(index->page_blocks, index->header.blocks - first);
-  size_t size = block_size(&index->header);
-  uint64_t of_ids = index->ids ? checksum(0, index->ids + first * WH_LANES, blocks * WH_LANES * 4) : 0;
-  return checksum(of_ids, (const uint8_t *)index->codes + first * size, blocks * size);
+  uint64_t sum = index->ids ? checksum(0, index->ids + first * WH_LANES, blocks * WH_LINE) : 0;
+  size_t slab = index->slab.size;
+  if (!index->header.clusters) return checksum(sum, (const uint8_t *)index->codes + page * slab, slab);
+  for (size_t word = 0; word < index->words; word++)
+    sum = checksum(sum, index->codes + (word * index->header.blocks + first) * WH_LANES, blocks * WH_LINE);
+  return sum;
 }
 
 static uint64_t after(uint64_t start, uint64_t size) { return start + (size + 63) / 64 * 64; }

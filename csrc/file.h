@@ -20,7 +20,7 @@ struct wildhash_index {
   const uint16_t *radii;   // how far each block's codes lie from their centre at most; falls within a cluster
   const uint8_t *checksums;
   const uint32_t *ids;     // of each slot; NULL if a slot's number is its id
-  const uint32_t *codes;   // in blocks if there are clusters, or else in slabs
+  const uint32_t *codes;   // in columns if there are clusters, or else in slabs
 
   atomic_bool *page_tested; // NULL if every page was tested on opening
   const uint8_t *bytes;

@@ -1,8 +1,8 @@
 // What each instruction set implements. portable.c states the algorithm.
 //
-// Clustered codes are stored in blocks of 16, so that a search can skip nearly all of them. A block holds the first
-// 32-bit word of each of its codes, then the second word of each, and so on. A vector lane then follows one code,
-// and nothing is summed across lanes. Codes that must all be searched are stored in planes: see planes.h.
+// Clustered codes are stored in blocks of 16, so that a search can skip nearly all of them. A block has a cache
+// line for each 32-bit word of its codes. A vector lane then follows one code, and nothing is summed across lanes.
+// Codes that must all be searched are stored in planes: see planes.h.
 #ifndef WILDHASH_KERNEL_H
 #define WILDHASH_KERNEL_H
 
@@ -26,8 +26,27 @@ typedef struct {
   size_t words;
 } wh_query;
 
+// Where blocks lie. Those that are read whole have their lines side by side. A file's are in columns, one for each
+// word, so that a search can leave the later words unread: see sieve.h.
 typedef struct {
-  const uint32_t *blocks;
+  const uint32_t *start;
+  size_t block_step, word_step;
+} wh_blocks;
+
+static inline wh_blocks wh_side_by_side(const uint32_t *start, size_t words) {
+  return (wh_blocks){start, words * WH_LANES, WH_LANES};
+}
+static inline wh_blocks wh_in_columns(const uint32_t *start, size_t blocks) {
+  return (wh_blocks){start, WH_LANES, blocks * WH_LANES};
+}
+
+// Where a slot's first word is, in blocks that lie side by side.
+static inline size_t wh_place_of(size_t slot, size_t words) {
+  return slot / WH_LANES * words * WH_LANES + slot % WH_LANES;
+}
+
+typedef struct {
+  wh_blocks blocks;
   const uint32_t *list; // which blocks to read
   size_t count;
   uint32_t limit;       // the largest distance that is a hit
@@ -37,6 +56,20 @@ typedef struct {
 // A hit is a distance in the top 16 bits, over a place: 16 times the position in the list, plus the lane.
 static inline uint32_t wh_hit_distance(uint32_t hit) { return hit >> 16; }
 static inline uint32_t wh_hit_place(uint32_t hit) { return hit & 0xFFFF; }
+
+enum { WH_SIEVE_BLOCKS = 512 }; // sifted together: enough that the last words, which few need, arrive in time
+
+// A block that may hold a hit.
+typedef struct {
+  uint32_t block;
+  uint32_t centre;   // where its centre's first word is, among the centres' words
+  uint32_t too_many; // strays. It fits 16 bits, as a limit and a radius each do
+} wh_suspect;
+
+typedef struct {
+  const uint32_t *columns, *centres;
+  size_t word_step;
+} wh_sieve;
 
 enum {
   WH_LINE = 64,                          // bytes of a plane that are summed together: a cache line
@@ -66,6 +99,8 @@ typedef struct {
   bool (*runs_here)(void);
   // Writes the hits in order of place and returns how many. `hits` has room for every code scanned.
   size_t (*scan)(const wh_query *query, const wh_scan *scan, uint32_t *hits);
+  // `doubted` has a bit for each suspect. Clears the bits of those that are ruled out before their last word.
+  void (*sift)(const wh_query *query, wh_sieve sieve, const wh_suspect *suspects, uint64_t *doubted);
   // For each of `lines` lines of a slab's planes, writes a line for each digit of its codes' sums, lowest first.
   void (*sum_planes)(const wh_terms *terms, const uint8_t *slab, size_t lines, wh_source source, void *sums);
   // Sets a bit in `marks` for each of those sums that is below `edge` or, if mirrored, is not. Returns a bit for each
@@ -100,10 +135,10 @@ const wh_kernel *wh_current_kernel(void);
 // The i-th block of a scan. Clusters are read in short runs, which a hardware prefetcher cannot foresee.
 WH_INLINE const uint32_t *wh_fetch(const wh_scan *scan, size_t i, size_t words) {
   if (scan->cold) {
-    const uint32_t *later = scan->blocks + scan->list[i + WH_LOOKAHEAD] * (words * WH_LANES);
-    WH_UNROLL for (size_t word = 0; word < words; word++) __builtin_prefetch(later + word * WH_LANES);
+    const uint32_t *later = scan->blocks.start + scan->list[i + WH_LOOKAHEAD] * scan->blocks.block_step;
+    WH_UNROLL for (size_t word = 0; word < words; word++) __builtin_prefetch(later + word * scan->blocks.word_step);
   }
-  return scan->blocks + scan->list[i] * (words * WH_LANES);
+  return scan->blocks.start + scan->list[i] * scan->blocks.block_step;
 }
 
 // Appends a hit for each lane of the i-th block whose bit is set in `lanes`.

@@ -14,6 +14,27 @@ WH_INLINE bool any_set(bits some) { return some[0] | some[1]; }
 
 #include "adder.h"
 
+typedef struct {
+  int32_t lanes[WH_LANES];
+} tally;
+
+WH_INLINE tally tally_of(uint32_t strays) {
+  tally all;
+  for (size_t lane = 0; lane < WH_LANES; lane++) all.lanes[lane] = (int32_t)strays;
+  return all;
+}
+
+WH_INLINE bool count_strays(tally *left, const uint32_t *line, uint32_t centre, uint32_t query) {
+  int32_t any = 0;
+  _Pragma("GCC unroll 1") for (size_t lane = 0; lane < WH_LANES; lane++) {
+    left->lanes[lane] -= (int32_t)wh_popcount((line[lane] ^ query) & ~(centre ^ query));
+    any |= left->lanes[lane] > 0;
+  }
+  return any;
+}
+
+#include "sieve.h"
+
 static size_t scan_blocks(const wh_query *query, const wh_scan *scan, uint32_t *hits) {
   uint32_t *next = hits;
   size_t words = query->words;
@@ -26,7 +47,7 @@ static size_t scan_blocks(const wh_query *query, const wh_scan *scan, uint32_t *
         uint32_t mask = query->weights ? query->weights[digit * words + word] : UINT32_MAX;
         _Pragma("GCC unroll 1") // GCC would unroll this loop instead of vectorising it
         for (size_t lane = 0; lane < WH_LANES; lane++)
-          distances[lane] += wh_popcount((block[word * WH_LANES + lane] ^ query->code[word]) & mask);
+          distances[lane] += wh_popcount((block[word * scan->blocks.word_step + lane] ^ query->code[word]) & mask);
       }
     }
     unsigned lanes = 0;
@@ -48,4 +69,4 @@ static float dot(const float *query, const int8_t *values, size_t count) {
 
 static bool runs_here(void) { return true; }
 
-const wh_kernel wh_portable = {"portable", runs_here, scan_blocks, sum_planes, mark_sums, search_sheet, dot};
+const wh_kernel wh_portable = {"portable", runs_here, scan_blocks, sift, sum_planes, mark_sums, search_sheet, dot};

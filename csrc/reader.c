@@ -2,6 +2,7 @@
 
 enum {
   FILTER_SAMPLES = 512, // bytes of a filter that are looked at to judge how much it allows
+  SIFTED_BLOCKS = 16,   // that are scanned together, soon enough to be in the first cache still
   FEW = 32              // under one id in this many, most blocks hold nothing allowed
 };
 
@@ -21,7 +22,7 @@ void wh_reader_start(wh_reader *reader, wh_segment *segment, const wh_query *que
   reader->query = query;
   reader->best = best;
   reader->cold = cold;
-  reader->queued = 0;
+  reader->queued = reader->suspected = 0;
   reader->batch = wh_min(batch, WH_SCAN_BLOCKS);
 }
 
@@ -38,7 +39,7 @@ static void offer_hits(const wh_reader *reader, const uint32_t *hits, size_t cou
   if (kept) wh_best_offer(reader->best, keys, kept);
 }
 
-void wh_flush(wh_reader *reader) {
+static void scan_queue(wh_reader *reader) {
   size_t count = reader->queued;
   if (!count) return;
   // The best guess at what is read next is what follows in memory.
@@ -73,6 +74,49 @@ void wh_read(wh_reader *reader, size_t first, size_t end) {
     }
     reader->queued = queued;
     first += count;
-    if (queued == reader->batch) wh_flush(reader);
+    if (queued == reader->batch) scan_queue(reader);
   }
+}
+
+static void sift_suspects(wh_reader *reader) {
+  const wh_segment *segment = reader->segment;
+  wh_sieve sieve = {segment->codes.start, segment->file->centres, segment->codes.word_step};
+  uint64_t doubted[WH_SIEVE_BLOCKS / 64] = {0};
+  for (size_t i = 0; i < reader->suspected; i += 64)
+    doubted[i / 64] = UINT64_MAX >> (64 - wh_min(reader->suspected - i, 64));
+  wh_current_kernel()->sift(reader->query, sieve, reader->suspects, doubted);
+  reader->suspected = 0;
+  for (size_t i = 0; i < WH_SIEVE_BLOCKS; i += 64) {
+    for (uint64_t some = doubted[i / 64]; some; some &= some - 1) {
+      reader->queue[reader->queued++] = reader->suspects[i + (size_t)__builtin_ctzll(some)].block;
+      if (reader->queued == SIFTED_BLOCKS) scan_queue(reader);
+    }
+  }
+}
+
+void wh_sift(wh_reader *reader, size_t first, size_t end, size_t cluster, uint32_t gap) {
+  wh_segment *segment = reader->segment;
+  const wildhash_index *index = segment->file;
+  if (!wh_intact(index, first, end)) segment->damaged = true;
+  int32_t reach = (int32_t)reader->best->limit - (int32_t)gap;
+  uint32_t centre = (uint32_t)wh_place_of(cluster, index->words);
+  const uint32_t *column = segment->codes.start;
+  const uint16_t *radii = index->radii;
+  while (first < end) {
+    size_t count = reader->suspected, stop = wh_min(end, first + WH_SIEVE_BLOCKS - count);
+    for (; first < stop; first++) {
+      if (segment->few_allowed && !allows_any(segment, first)) continue;
+      __builtin_prefetch(column + first * WH_LANES);
+      int32_t slack = reach + radii[first];
+      uint32_t too_many = slack < 0 ? 0 : (uint32_t)slack / 2 + 1;
+      reader->suspects[count++] = (wh_suspect){(uint32_t)first, centre, too_many};
+    }
+    reader->suspected = count;
+    if (count == WH_SIEVE_BLOCKS) sift_suspects(reader);
+  }
+}
+
+void wh_flush(wh_reader *reader) {
+  if (reader->suspected) sift_suspects(reader);
+  scan_queue(reader);
 }

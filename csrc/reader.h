@@ -7,7 +7,7 @@
 
 // Blocks of codes, and which of their ids a search may return.
 typedef struct {
-  const uint32_t *codes;
+  wh_blocks codes;
   size_t blocks;
   const uint32_t *ids;        // of each slot; if NULL they count up from first_id
   uint32_t first_id, end_id;  // empty slots have ids from end_id up
@@ -24,6 +24,8 @@ typedef struct {
   bool cold;
   size_t queued, batch;
   uint32_t queue[WH_SCAN_BLOCKS + WH_LOOKAHEAD];
+  size_t suspected;
+  wh_suspect suspects[WH_SIEVE_BLOCKS];
 } wh_reader;
 
 void wh_apply_filter(wh_segment *segment, const uint8_t *allowed, size_t size);
@@ -42,6 +44,9 @@ void wh_reader_start(wh_reader *reader, wh_segment *segment, const wh_query *que
 
 // Queues the blocks from `first` up to `end`.
 void wh_read(wh_reader *reader, size_t first, size_t end);
+
+// The same for blocks of one cluster, `gap` from the query, of which it reads no more than it takes to rule them out.
+void wh_sift(wh_reader *reader, size_t first, size_t end, size_t cluster, uint32_t gap);
 
 // Scans what is queued.
 void wh_flush(wh_reader *reader);

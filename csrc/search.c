@@ -3,6 +3,7 @@
 // A query first gets a tight limit cheaply, from its nearest clusters or from a sample. It then sweeps the
 // index in memory order. By the triangle inequality, a code at `radius` from a centre that is `gap` from the
 // query is at least gap - radius from the query, so the sweep skips each block where that is over the limit.
+// It reads the other blocks only until they are ruled out: see sieve.h.
 // A flat index has no centres. Its sweep skips planes instead: see planes.h.
 #include <math.h>
 #include <stdlib.h>
@@ -16,6 +17,7 @@ enum {
   STRETCH_BYTES = 1 << 18,  // of blocks: a group takes turns over this much, and a thread takes at least this much
   FEWEST_TO_COPY = 12,      // queries that make a tile worth copying into sheets
   SHEETS = 13,              // copied at a time: a fifth of a full slab
+  MOST_TO_SIFT = 2,         // queries; more share each block in cache, where a sieve costs more than it saves
   CACHE_BYTES = 4 << 20,    // a larger index is taken to come from memory
   SEED_SHARE = 128,         // an exact search starts with the nearest clusters that hold one code in this many
   VISIT_SHARE = 16,         // a shortlist visits at least one allowed code in this many,
@@ -66,8 +68,9 @@ static void start_reading(wh_reader *reader, wh_segment *segment, probe *probe, 
 
 static void measure_gaps(const wildhash_index *index, probe *probe) {
   uint32_t list[WH_SCAN_BLOCKS];
+  wh_blocks centres = wh_side_by_side(index->centres, index->words);
   for (size_t first = 0, blocks = index->header.clusters / WH_LANES; first < blocks; first += WH_SCAN_BLOCKS) {
-    wh_scan scan = {index->centres, list, wh_min(blocks - first, WH_SCAN_BLOCKS), WH_NO_LIMIT, false};
+    wh_scan scan = {centres, list, wh_min(blocks - first, WH_SCAN_BLOCKS), WH_NO_LIMIT, false};
     for (size_t i = 0; i < scan.count; i++) list[i] = (uint32_t)(first + i);
     wh_current_kernel()->scan(&probe->query, &scan, probe->gaps + first * WH_LANES);
   }
@@ -136,13 +139,14 @@ static size_t cluster_holding(const wildhash_index *index, size_t block) {
 
 // Reads those blocks from `first` up to `end` that the bound does not rule out.
 static void read_within_bound(wh_reader *reader, const wildhash_index *index, const uint32_t *gaps, size_t cluster,
-                              size_t first, size_t end) {
+                              size_t first, size_t end, bool sifting) {
   for (; first < end; first = index->starts[++cluster]) {
     size_t stop = wh_min(end, index->starts[cluster + 1]), kept = 0;
     int32_t least_radius = (int32_t)gaps[cluster] - (int32_t)reader->best->limit;
     if (index->radii[first] < least_radius) continue;
     for (size_t block = first; block < stop; block++) kept += index->radii[block] >= least_radius;
-    wh_read(reader, first, first + kept);
+    if (sifting) wh_sift(reader, first, first + kept, cluster, gaps[cluster]);
+    else wh_read(reader, first, first + kept);
   }
 }
 
@@ -151,10 +155,12 @@ static void sweep_some_blocks(void *context, size_t item) {
   const wildhash_index *index = sweep->segment->file;
   size_t first = item * sweep->stretch, end = wh_min(first + sweep->stretch, sweep->segment->blocks);
   size_t cluster = index ? cluster_holding(index, first) : 0;
+  bool sifting = index && !sweep->request->weights && sweep->count <= MOST_TO_SIFT;
   for (probe *probe = sweep->probes; probe < sweep->probes + sweep->count; probe++) {
     wh_reader reader;
-    start_reading(&reader, sweep->segment, probe, probe == sweep->probes, probe->best.limit < sweep->request->farthest);
-    if (index) read_within_bound(&reader, index, probe->gaps, cluster, first, end);
+    bool cold = probe == sweep->probes && !sifting;
+    start_reading(&reader, sweep->segment, probe, cold, probe->best.limit < sweep->request->farthest);
+    if (index) read_within_bound(&reader, index, probe->gaps, cluster, first, end, sifting);
     else wh_read(&reader, first, end);
     wh_flush(&reader);
   }
@@ -299,12 +305,14 @@ static wildhash_status answer(request *request, const wh_additions *additions, c
   const wildhash_index *index = request->index;
   const wildhash_options chosen = options ? *options : (wildhash_options){0};
   size_t added = additions ? additions->end_id - additions->first_id : 0;
-  request->stored = (wh_segment){.codes = index->codes, .blocks = index->header.blocks, .ids = index->ids,
+  request->stored = (wh_segment){.codes = wh_in_columns(index->codes, index->header.blocks),
+                                 .blocks = index->header.blocks, .ids = index->ids,
                                  .end_id = index->header.next_id, .file = index};
   wh_apply_filter(&request->stored, chosen.allowed, chosen.allowed_size);
   if (added) {
-    request->added = (wh_segment){.codes = additions->codes, .blocks = wh_parts(added, WH_LANES),
-                                  .first_id = additions->first_id, .end_id = additions->end_id};
+    request->added = (wh_segment){.codes = wh_side_by_side(additions->codes, index->words),
+                                  .blocks = wh_parts(added, WH_LANES), .first_id = additions->first_id,
+                                  .end_id = additions->end_id};
     wh_apply_filter(&request->added, chosen.allowed, chosen.allowed_size);
   }
   request->k = wh_min(request->row_size, index->header.count + added);

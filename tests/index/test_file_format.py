@@ -1,5 +1,6 @@
 """A reader written from docs/index.md alone."""
 
+import functools
 import struct
 
 import numpy as np
@@ -52,12 +53,14 @@ def test_the_file_is_as_documented(tmp_path, count, noise):
     centres, starts, radii, sums, ids, stored = (file[at : at + size] for at, size in zip(edges, sizes, strict=False))
     assert edges[-1] == len(file)
     assert of_directory == checksum(file[128 : edges[4]])
-    assert struct.unpack_from("<Q", sums)[0] == checksum(stored[: page * block], checksum(ids[: page * 64]))
+    parts = [stored[: page * 64], stored[blocks * 64 :][: page * 64]] if clusters else [stored[: page * block]]
+    of_page = functools.reduce(lambda seed, part: checksum(part, seed), parts, checksum(ids[: page * 64]))
+    assert struct.unpack_from("<Q", sums)[0] == of_page
 
     ids = np.frombuffer(ids, "<u4")
     full = ids != 0xFFFFFFFF
     if clusters:
-        slots = from_blocks(stored, 7)
+        slots = np.frombuffer(stored, "<u4").reshape(2, -1).T.copy().view(np.uint8).reshape(-1, 16, 8)
         of_blocks = np.repeat(from_blocks(centres, 7).reshape(-1, 1, 8), np.diff(np.frombuffer(starts, "<u4")), axis=0)
         distances = np.unpackbits(slots ^ of_blocks, axis=2).sum(axis=2) * full.reshape(-1, 16)
         np.testing.assert_array_equal(np.frombuffer(radii, "<u2"), distances.max(axis=1))

@@ -78,7 +78,8 @@ class IndexFile:
         ids = memory[layout.ids : layout.codes].view(np.uint32)
         ids[:] = EMPTY_SLOT
         if centres is not None and rows is not None:
-            store(memory[layout.codes :], codes, rows=rows)
+            columns, source = pointer("uint32_t", memory[layout.codes :]), pointer("uint8_t", codes)
+            lib.wh_store_columns(columns, source, header.code_size, pointer("uint32_t", rows), len(rows))
             store(memory[layout.centres :], centres)
             memory[layout.starts :].view(np.uint32)[: len(starts)] = starts
             memory[layout.radii :].view(np.uint16)[: len(radii)] = radii
@@ -114,7 +115,8 @@ class IndexFile:
             codes = np.zeros((len(ids), self.code_size), np.uint8)
             lib.wh_load_planes(self._header, pointer("uint8_t", file[layout.codes :]), pointer("uint8_t", codes))
             return Contents(codes.take(slots, axis=0), self.next_id, ids[slots])
-        codes = load(file[layout.codes :], self.code_size).take(slots, axis=0)
+        columns = file[layout.codes :].view(np.uint32).reshape(-(-self.code_size // 4), -1)
+        codes = np.ascontiguousarray(np.ascontiguousarray(columns.T[slots]).view(np.uint8)[:, : self.code_size])
         centres = load(file[layout.centres : layout.starts], self.code_size).copy()
         starts = file[layout.starts :].view(np.uint32)[: self.cluster_count + 1]
         of_blocks = np.repeat(np.arange(self.cluster_count, dtype=np.uint16), np.diff(starts))

@@ -49,12 +49,9 @@ def aligned_zeros(size: int) -> np.ndarray:
     return memory[-memory.ctypes.data % 64 :][:size]
 
 
-def store(blocks: np.ndarray, codes: np.ndarray, first: int = 0, rows: np.ndarray | None = None) -> np.ndarray:
-    """Writes codes, or `codes[rows]`, into blocks from slot `first` on, and returns the blocks."""
-    count = len(codes if rows is None else rows)
-    lib.wh_store(
-        pointer("uint32_t", blocks), first, pointer("uint8_t", codes), codes.shape[1], pointer("uint32_t", rows), count
-    )
+def store(blocks: np.ndarray, codes: np.ndarray, first: int = 0) -> np.ndarray:
+    """Writes codes into blocks from slot `first` on, and returns the blocks."""
+    lib.wh_store(pointer("uint32_t", blocks), first, pointer("uint8_t", codes), codes.shape[1], len(codes))
     return blocks
 
 
