@@ -22,7 +22,7 @@ SPECIES = {
 }
 QUICK = {
     "anchors": {"text_count": 64},
-    "heads": {"hidden": 32, "refiner": 32},
+    "heads": {"hidden": 32},
     "loss": {"embedding_anchor": 0.01, "code_anchor": 0.01},
     "schedule": {"epochs": 20, "batch": 16, "learning_rate": 5e-3, "precision": "no"},
 }

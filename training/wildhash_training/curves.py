@@ -6,6 +6,8 @@ from pathlib import Path
 
 from wildhash_training.recipe import Loss
 
+SOUND_TERMS = ("sound_text", "photo_text", "sound_photo")
+
 
 def write_curves(history: Sequence[Mapping[str, float]], folder: Path, plot: bool = True) -> None:
     columns = list(dict.fromkeys(name for record in history for name in record))
@@ -23,7 +25,7 @@ def write_curves(history: Sequence[Mapping[str, float]], folder: Path, plot: boo
     scores.set(title="Validation (%), and independent bits", xlabel="epoch")
     for name in columns[1:]:
         points = [(record["epoch"], record[name]) for record in history if name in record]
-        axes = losses if name == "loss" or name in Loss.model_fields else scores
+        axes = losses if name == "loss" or name in Loss.model_fields or name in SOUND_TERMS else scores
         axes.plot(*zip(*points, strict=True), ".-", label=name)
         axes.legend(fontsize="small")
     figure.savefig(folder / "curves.png")

@@ -100,7 +100,7 @@ def project_heads(photos: Tensor, texts: Tensor, bits: int) -> tuple[Head, Head]
     """
     centre = photos.mean(0)
     sides = (photos - centre).double(), texts.double()
-    roots = [_covariance_root(side) for side in sides]
+    roots = [covariance_root(side) for side in sides]
     left, strengths, right = torch.linalg.svd(roots[0] @ roots[1])
     rank = min(bits, len(strengths))
     maps = [
@@ -116,7 +116,7 @@ def project_heads(photos: Tensor, texts: Tensor, bits: int) -> tuple[Head, Head]
     return heads
 
 
-def _covariance_root(rows: Tensor) -> Tensor:
+def covariance_root(rows: Tensor) -> Tensor:
     """Shrunk toward a sphere, the more so the fewer rows there are: a small sample misses directions that matter."""
     count, width = rows.shape
     values, vectors = torch.linalg.eigh(rows.T @ rows / count)

@@ -14,7 +14,7 @@ from wildhash_training.curves import write_curves
 from wildhash_training.features import fast_precision
 from wildhash_training.material import Material
 from wildhash_training.metrics import bit_balance
-from wildhash_training.model import SETTINGS, HashModel, refined
+from wildhash_training.model import SETTINGS, HashModel
 from wildhash_training.objective import Objective
 from wildhash_training.preparation import prepare, start_heads
 from wildhash_training.progress import console, track
@@ -99,10 +99,6 @@ class Run:
             if epoch + 1 == self._tuning_epochs:
                 for bank in self._material.banks:
                     bank.refresh()
-            self._objective.fold(self._model)
-            if epoch + 1 == self._schedule.epochs and not self._recipe.loss.trains_codes:
-                self._material.general_texts.latest = refined(self._model.refiner, self._material.general_texts.latest)
-                start_heads(self._model, self._material)
             self._history.append(record | self._measure(epoch))
             console.print(", ".join(f"{name} {value:.4g}" for name, value in self._history[-1].items()), soft_wrap=True)
             self._stop_if_collapsed()
@@ -142,14 +138,22 @@ class Run:
     def _measure(self, epoch: int) -> dict[str, float]:
         material = self._material
         # Each species counts once, so that a survey of mostly deer doesn't look like a collapse.
-        logits = self._model.photo_head.to(self._accelerator.device)(
-            functional.normalize(material.species_means(), dim=-1)
-        )
+        logits = self._objective.photo_head.folded()(functional.normalize(material.species_means(), dim=-1))
         spread = torch.tensor(bit_balance(logits.cpu().numpy())["independent_bits"], device=logits.device)
         record = {"independent_bits": self._accelerator.reduce(spread, "mean").item()}
         # Held-out photos aren't in the batches, so their embeddings are up to date only once the encoders are frozen.
         due = (epoch + 1) % 10 == 0 or epoch + 1 in (self._tuning_epochs, self._schedule.epochs)
-        return record | validate(self._model, material) if due and epoch + 1 >= self._tuning_epochs else record
+        if due and epoch + 1 >= self._tuning_epochs:
+            self._fold()
+            record |= validate(self._model, material)
+        return record
+
+    def _fold(self) -> None:
+        """Put what has been learned into the model. A run with no loss on codes gets the heads that need none."""
+        self._objective.fold(self._model)
+        if not self._recipe.loss.trains_codes:
+            with torch.random.fork_rng([]):
+                start_heads(self._model, self._material)
 
     def _stop_if_collapsed(self) -> None:
         floor = min(2.0, (len(self._material.learned) - 1) / 2)
@@ -191,5 +195,5 @@ class Run:
         self._optimiser.load_state_dict(state["optimiser"])
         for bank, latest in zip(self._material.banks, state["banks"], strict=True):
             bank.latest = latest
-        self._objective.fold(self._model)
+        self._fold()
         console.print(f"Resuming after epoch {len(self._history)}.")

@@ -15,8 +15,9 @@ class Batch(NamedTuple):
     """Tower embeddings. The `original` ones are what the model gave before this run."""
 
     photos: Tensor
-    names: Tensor  # one text for each of a set of species
-    own: Tensor  # each photo's row in `names`
+    species: Tensor  # those that compete, beginning with the `fresh_species` whose photos went through the encoder
+    fresh_species: int
+    own: Tensor  # each photo's place in `species`
     anchor_photos: Tensor  # the labelled photos again, then general ones
     original_photos: Tensor
     anchor_texts: Tensor
@@ -40,6 +41,10 @@ class Material:
     def __post_init__(self) -> None:
         self.train_rows = torch.tensor([row for row, split in enumerate(self.splits) if split == "train"])
         self.learned = torch.cat([self.labels[self.train_rows].unique(), self.rehearsed])
+        self._by_species = self.train_rows[self.labels[self.train_rows].argsort(stable=True)]
+        counts = self.labels[self._by_species].unique_consecutive(return_counts=True)[1]
+        self._first_fellow = (counts.cumsum(0) - counts).repeat_interleave(counts)
+        self._fellow_count = counts.repeat_interleave(counts)
         # A run that holds out photos also holds out the first general texts, to see what becomes of unmet ones.
         self.held_texts = len(self.general_texts) // 16 if len(self.train_rows) < len(self.splits) else 0
 
@@ -64,16 +69,27 @@ class Material:
         with_fresh_photo = labels[:fresh].unique()
         present = torch.cat([with_fresh_photo, labels.unique()[~torch.isin(labels.unique(), with_fresh_photo)]])
         species = _topped_up(present, self.learned, size)
-        names = self.name_rows[species, torch.randint(self.name_rows.shape[1], species.shape)]
         return Batch(
             photos,
-            self.names.draw(names, len(with_fresh_photo)),
+            species,
+            len(with_fresh_photo),
             (labels[:, None] == species).int().argmax(1).to(photos.device),
             anchor_photos,
             original_photos,
             self.general_texts.draw(text_rows, fresh),
             self.general_texts.original[text_rows],
         )
+
+    def draw_names(self, batch: Batch) -> Tensor:
+        """One name for each of the batch's species, of a random text type."""
+        rows = self.name_rows[batch.species, torch.randint(self.name_rows.shape[1], batch.species.shape)]
+        return self.names.draw(rows, batch.fresh_species)
+
+    def variations(self, count: int) -> Tensor:
+        """How random training photos differ from others of their own species, scaled as from the species' mean."""
+        picks = torch.randint(len(self._by_species), (count,))
+        fellows = self._first_fellow[picks] + (torch.rand(count) * self._fellow_count[picks]).long()
+        return (self.photos.latest[self._by_species[picks]] - self.photos.latest[self._by_species[fellows]]) / 2**0.5
 
     def species_means(self) -> Tensor:
         """The mean embedding of each of the `learned` species."""
@@ -87,9 +103,7 @@ class Material:
     def _with_rehearsal(self, photos: Tensor, labels: Tensor, size: int) -> tuple[Tensor, Tensor]:
         """Stand-ins for the old species' photos: each one's mean, varied as the new photos vary within a species."""
         chosen = torch.randperm(len(self.rehearsed))[:size]
-        same = (labels[:, None] == labels).to(photos)
-        variations = (photos - same @ photos / same.sum(1, keepdim=True)).detach()
-        stand_ins = self.prototypes[chosen] + variations[torch.randint(len(photos), chosen.shape)]
+        stand_ins = self.prototypes[chosen] + self.variations(len(chosen))
         return torch.cat([photos, functional.normalize(stand_ins, dim=-1)]), torch.cat([labels, self.rehearsed[chosen]])
 
 

@@ -35,7 +35,7 @@ def shared_hits(ours: NDArray[np.integer], theirs: NDArray[np.integer]) -> float
 
 
 def bit_balance(logits: NDArray[np.floating]) -> dict[str, float]:
-    """How well a set of codes uses its bits. `independent_bits` is 0 when all codes are one, and 1 when they are two."""
+    """How well a set of codes uses its bits. `independent_bits` is 0 for one distinct code, and 1 for two."""
     signs = np.where(logits > 0, 1.0, -1.0).astype(np.float32)
     ones = (signs.mean(axis=0) + 1) / 2
     covariance = np.atleast_2d(np.cov(signs, rowvar=False, bias=True))

@@ -98,7 +98,7 @@ class HashModel(nn.Module):
     @classmethod
     def load(cls, adapter: str | Path) -> "HashModel":
         """An adapter's folder, or "default" for the one in the package."""
-        settings, tensors = _read_adapter(adapter_folder(adapter))
+        settings, tensors = read_adapter(adapter_folder(adapter))
         model = cls(load_backbone(settings["backbone"]), settings["bits"])
         model.about = settings["about"]
         model.species = [Species.from_json(fields) for fields in settings["species"]]
@@ -142,7 +142,7 @@ def adapter_folder(adapter: str | Path) -> Path:
     return DEFAULT_TEMPLATE if str(adapter) == "default" else Path(adapter)
 
 
-def _read_adapter(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def read_adapter(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     try:
         settings = json.loads((folder / SETTINGS).read_bytes())
         tensors = safetensors.torch.load((folder / WEIGHTS).read_bytes())

@@ -1,7 +1,6 @@
 """The parts of a model that a run trains, and the loss of a batch."""
 
 import math
-import os
 
 import torch
 from torch import Tensor, nn
@@ -9,14 +8,15 @@ from torch.nn import functional
 
 from wildhash_training import losses
 from wildhash_training.heads import Head, HeadInTraining
-from wildhash_training.material import Batch, Material
+from wildhash_training.material import Material
 from wildhash_training.model import HashModel, refined
 from wildhash_training.recipe import Recipe
+from wildhash_training.species_vectors import SpeciesVectors
 
-K = lambda name, default: float(os.environ.get("K_" + name, default))
-# CLIP and SigLIP were pretrained with cosines scaled by about 100.
-_EMBEDDING_SCALE = 100.0
+_ANCHOR_SCALE = 100.0  # CLIP and SigLIP were pretrained with cosines scaled by about this
+_CONTRAST_SCALE = 50.0  # softer, so that a species' easy photos still count
 _FIRST_CODE_SCALE = 30.0
+_REFINER_STEP = 0.02
 
 
 class Objective(nn.Module):
@@ -39,8 +39,12 @@ class Objective(nn.Module):
 
         self.photo_head = prepared(model.photo_head, photos, settings.hidden, model.bits, settings.batch_norm)
         self.text_head = prepared(model.text_head, texts, settings.hidden, model.bits, settings.batch_norm)
-        self.refiner = prepared(model.refiner, texts, settings.refiner, width, batch_norm=False)
-        self.refiner.shrink_output(K("RS", 0.02))
+        self.refiner: HeadInTraining | SpeciesVectors
+        if settings.refiner == "names":
+            self.refiner = SpeciesVectors(model.refiner, material)
+        else:
+            self.refiner = prepared(model.refiner, texts, settings.refiner, width, batch_norm=False)
+            self.refiner.shrink_output(_REFINER_STEP)
 
     def fold(self, model: HashModel) -> None:
         model.photo_head, model.text_head = self.photo_head.folded(), self.text_head.folded()
@@ -50,18 +54,24 @@ class Objective(nn.Module):
         """Each weighted term. `ramp` is how far the curriculum has brought in the terms besides alignment."""
         weights = self._recipe.loss
         batch = self._material.batch(rows, self._recipe.schedule.batch, tuning)
-        names = refined(self.refiner, batch.names)
+        if isinstance(self.refiner, SpeciesVectors):
+            names, texts = self.refiner(batch.species), batch.anchor_texts
+        else:
+            names, texts = (
+                refined(self.refiner, own) for own in (self._material.draw_names(batch), batch.anchor_texts)
+            )
         terms = {}
         if weights.embedding_contrast:
-            terms["embedding_contrast"] = losses.contrast(_embedding_scores(names, batch.photos), batch.own)
-        texts = refined(self.refiner, batch.anchor_texts) if weights.embedding_anchor or weights.code_anchor else names
-        if weights.embedding_anchor:
+            terms["embedding_contrast"] = losses.contrast(_CONTRAST_SCALE * _cosines(names, batch.photos), batch.own)
+        if weights.embedding_anchor and (texts.requires_grad or batch.anchor_photos.requires_grad):
             terms["embedding_anchor"] = losses.ranking_drift(
-                K("AS", 1) * _embedding_scores(texts, batch.anchor_photos),
-                K("AS", 1) * _embedding_scores(batch.original_texts, batch.original_photos),
+                _ANCHOR_SCALE * _cosines(texts, batch.anchor_photos),
+                _ANCHOR_SCALE * _cosines(batch.original_texts, batch.original_photos),
             )
         if weights.trains_codes:
-            terms |= self._code_terms(batch, names.detach() if K("DET", 0) else names)
+            varied = batch.photos + weights.variation * self._material.variations(len(batch.photos))
+            # Where embeddings have a loss of their own, codes follow them and don't pull at them.
+            terms |= self._code_terms(varied, names.detach() if weights.embedding_contrast else names, batch.own)
         if weights.code_anchor:
             terms["code_anchor"] = self._code_anchor(batch.anchor_photos.detach(), texts.detach())
         return {
@@ -70,18 +80,18 @@ class Objective(nn.Module):
             if (weight := getattr(weights, name))
         }
 
-    def _code_terms(self, batch: Batch, names: Tensor) -> dict[str, Tensor]:
+    def _code_terms(self, photos: Tensor, names: Tensor, own: Tensor) -> dict[str, Tensor]:
         weights = self._recipe.loss
-        photo_logits, name_logits = self.photo_head(batch.photos), self.text_head(names)
+        photo_logits, name_logits = self.photo_head(photos), self.text_head(names)
         with torch.autocast(names.device.type, enabled=False):
             sides = (photo_logits, name_logits)
             return {
-                "alignment": losses.alignment(name_logits[batch.own], photo_logits, weights.straight_through == "all"),
+                "alignment": losses.alignment(name_logits[own], photo_logits, weights.straight_through == "all"),
                 "coding_rate": torch.stack(
                     [losses.coding_rate(side, weights.coding_rate_form) for side in sides]
                 ).mean(),
                 "logit_penalty": torch.stack([side.square().mean() for side in sides]).mean(),
-                "code_contrast": losses.contrast(self._code_scores(name_logits, photo_logits), batch.own),
+                "code_contrast": losses.contrast(self._code_scores(name_logits, photo_logits), own),
             }
 
     def _code_anchor(self, photos: Tensor, texts: Tensor) -> Tensor:
@@ -90,12 +100,12 @@ class Objective(nn.Module):
         Photos of a few hundred species leave most subjects out, so some are made up: a blend of two photos,
         pushed toward one of the general texts.
         """
-        blends = photos.lerp(photos[torch.randperm(len(photos))], torch.rand_like(photos[:, :1]) * K("MIX", 0.5))
+        blends = photos.lerp(photos[torch.randperm(len(photos))], torch.rand_like(photos[:, :1]) / 2)
         subjects = texts[torch.randint(len(texts), (len(photos),))] - self._text_centre
-        made_up = functional.normalize(blends + subjects * torch.rand_like(photos[:, :1]) * K("PUSH", 0.5), dim=-1)
+        made_up = functional.normalize(blends + subjects * torch.rand_like(photos[:, :1]) / 2, dim=-1)
         photos = torch.cat([photos, made_up])
         scores = self._code_scores(self.text_head(texts), self.photo_head(photos))
-        return losses.ranking_drift(scores, K("CS", 1) * _embedding_scores(texts, photos))
+        return losses.ranking_drift(scores, _ANCHOR_SCALE * _cosines(texts, photos))
 
     def _code_scores(self, text_logits: Tensor, photo_logits: Tensor) -> Tensor:
         """As a search scores them: the query's logits against the stored bits."""
@@ -104,6 +114,6 @@ class Objective(nn.Module):
         return self.log_code_scale.exp() * cosines.float()
 
 
-def _embedding_scores(texts: Tensor, photos: Tensor) -> Tensor:
+def _cosines(texts: Tensor, photos: Tensor) -> Tensor:
     with torch.autocast(texts.device.type, enabled=False):
-        return _EMBEDDING_SCALE * texts @ photos.T
+        return texts @ photos.T

@@ -12,7 +12,7 @@ from wildhash_training.dataset import Example, Species, hold_out, training_examp
 from wildhash_training.features import Feed, mixed
 from wildhash_training.heads import Head, project_heads
 from wildhash_training.material import Material
-from wildhash_training.model import HashModel, add_lora
+from wildhash_training.model import HashModel, add_lora, refined
 from wildhash_training.recipe import Recipe
 from wildhash_training.towers import load_backbone
 from wildhash_training.towers.shortcuts import fit_text_slots, merge_photo_tokens
@@ -74,7 +74,8 @@ def prepare(recipe: Recipe, device: torch.device, precision: str) -> tuple[HashM
 def start_heads(model: HashModel, material: Material) -> None:
     """Give the model the heads that need no training."""
     photos = torch.cat([material.photos.latest[material.train_rows], material.general_photos.latest])
-    model.photo_head, model.text_head = project_heads(photos.cpu(), material.general_texts.latest.cpu(), model.bits)
+    texts = refined(model.refiner, material.general_texts.latest)
+    model.photo_head, model.text_head = project_heads(photos.cpu(), texts.cpu(), model.bits)
 
 
 def _starting_model(recipe: Recipe) -> HashModel:
@@ -108,7 +109,7 @@ def _species(examples: Sequence[Example], known: Sequence[Species]) -> tuple[lis
 
 
 def _name_rows(species: Sequence[Species], text_types: Sequence[str]) -> Tensor:
-    """Where each species' texts of these types stand, in a list of them all. Those it has fill in for those it lacks."""
+    """Where each species' texts of these types stand, in a list of them all. Those it has fill any gap."""
     chosen, start = [], 0
     for kind in species:
         rows = {text_type: row for row, text_type in enumerate(kind.texts(), start)}

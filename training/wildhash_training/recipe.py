@@ -66,18 +66,19 @@ class Heads(Section):
     start: Literal["projection", "random"] = "projection"
     hidden: Count = 512
     batch_norm: bool = False
-    refiner: Count = 512
+    refiner: Count | Literal["names"] = "names"
 
 
 class Loss(Section):
-    alignment: Weight = 0.1
-    coding_rate: Weight = 0.2
+    alignment: Weight = 0.0
+    coding_rate: Weight = 0.0
     coding_rate_form: Literal["paper", "crovca"] = "crovca"
     logit_penalty: Weight = 0.0
     code_contrast: Weight = 1.0
     embedding_contrast: Weight = 1.0
     code_anchor: Weight = 2.0
     embedding_anchor: Weight = 10.0
+    variation: Weight = 1.0
     straight_through: Literal["off", "ranking", "all"] = "ranking"
 
     @property
