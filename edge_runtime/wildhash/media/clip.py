@@ -9,10 +9,9 @@ from PIL import Image
 
 from wildhash.media.capture import Capture, Unreadable
 from wildhash.media.clip_tags import clip_capture
+from wildhash.media.container import open_container, picture_stream
 from wildhash.media.riff import read_riff
 
-# Named, because some of FFmpeg's other readers follow a playlist to other files or onto the network.
-_CONTAINERS = "aac,aiff,amr,asf,avi,flac,matroska,mov,mp3,mpeg,mpegts,ogg,w64,wav"
 _MOST_PIXELS = 8192 * 8192
 _FRAME_SIDE = 320
 
@@ -30,34 +29,22 @@ class Clip(NamedTuple):
     frame: Image.Image | None = None
 
 
-def open_container(file: BinaryIO) -> "av.container.InputContainer":
-    return av.open(file, "r", container_options={"format_whitelist": _CONTAINERS})
-
-
 def read_clip(file: BinaryIO) -> Clip:
     """Read the headers of an open video or recording, and a video's first frame."""
     if not file.seek(0, os.SEEK_END):
         raise Unreadable("the file is empty")
     riff = read_riff(file)
-    file.seek(0)
-    try:
-        with open_container(file) as container:
-            # Cover art is a video stream too.
-            videos = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
-            sound = next(iter(container.streams.audio), None)
-            sample_rate = sound.codec_context.sample_rate if sound and sound.codec_context else None
-            if not videos and not sample_rate:
-                raise Unreadable("it holds no picture or sound that can be read")
-            # Ogg keeps its tags with the stream.
-            tags = {**(sound.metadata if sound and not videos else {}), **container.metadata}
-            capture = clip_capture({key.lower(): _valid(value) for key, value in tags.items()}, riff)
-            duration = round(container.duration / av.time_base, 3) if container.duration else None
-            clip = Clip("video" if videos else "sound", duration, sample_rate, capture, riff.damage)
-            return _with_picture(clip, container, videos[0]) if videos else clip
-    except (av.FFmpegError, ValueError) as error:
-        raise Unreadable(
-            "damaged, or not WAV, FLAC, MP3, Ogg, M4A, MP4, MOV, AVI or Matroska; convert it to one of these"
-        ) from error
+    with open_container(file) as container:
+        video, sound = picture_stream(container), next(iter(container.streams.audio), None)
+        sample_rate = sound.codec_context.sample_rate if sound and sound.codec_context else None
+        if not video and not sample_rate:
+            raise Unreadable("it holds no picture or sound that can be read")
+        # Ogg keeps its tags with the stream.
+        tags = {**(sound.metadata if sound and not video else {}), **container.metadata}
+        capture = clip_capture({key.lower(): _valid(value) for key, value in tags.items()}, riff)
+        duration = round(container.duration / av.time_base, 3) if container.duration else None
+        clip = Clip("video" if video else "sound", duration, sample_rate, capture, riff.damage)
+        return _with_picture(clip, container, video) if video else clip
 
 
 def _valid(text: str) -> str:

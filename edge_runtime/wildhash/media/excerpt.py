@@ -13,7 +13,7 @@ from typing import Any
 import av
 
 from wildhash.media.capture import Capture, Unreadable
-from wildhash.media.clip import open_container
+from wildhash.media.container import open_container
 
 _PCM = {"u8": "pcm_s16le", "s16": "pcm_s16le", "s32": "pcm_s24le"}  # by sample format; any other is kept as float
 _RUN_UP_S = 0.5  # A lossy decoder needs some sound before the first sample that it gets right.
