@@ -23,10 +23,16 @@ class Engine(Protocol):
         """The embedding of one input. Several threads may call at once, and none holds the GIL meanwhile."""
 
 
-def open_engine(graph: Path, threads: int, precision: str) -> Engine:
+def open_engine(graph: Path, threads: int, precision: str, output: str | None = None) -> Engine:
+    """`output` names an ONNX graph's output, where that is not "embedding"."""
     if graph.suffix == ".tflite":
         return TfliteEngine(graph, threads)
-    return OnnxEngine(graph, threads, precision)
+    return OnnxEngine(graph, threads, precision, output or "embedding")
+
+
+def import_onnxruntime() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    return import_module("onnxruntime")
 
 
 def choose_providers(available: list[str], precision: str) -> list[str]:
@@ -42,10 +48,8 @@ def choose_providers(available: list[str], precision: str) -> list[str]:
 
 
 class OnnxEngine:
-    def __init__(self, graph: Path, threads: int, precision: str) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
+    def __init__(self, graph: Path, threads: int, precision: str, output: str = "embedding") -> None:
+        onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
@@ -57,13 +61,16 @@ class OnnxEngine:
             if session.run(None, {"input": np.ones((8, 64), np.float32)})[0].min() < 0.99:
                 options.add_session_config_entry("session.x64quantprecision", "1")
         # From bytes, because onnxruntime can't open a path that is not UTF-8.
-        weights = np.memmap(graph.with_suffix(".weights"), np.uint8, "r")
-        options.add_external_initializers_from_files_in_memory([f"{graph.stem}.weights"], [weights], [len(weights)])
+        if (path := graph.with_suffix(".weights")).exists():
+            weights = np.memmap(path, np.uint8, "r")
+            options.add_external_initializers_from_files_in_memory([path.name], [weights], [len(weights)])
         providers = choose_providers(onnxruntime.get_available_providers(), precision)
         self._session = onnxruntime.InferenceSession(graph.read_bytes(), options, providers=providers)
+        [self._input], self._output = self._session.get_inputs(), output
 
     def __call__(self, tower_input: NDArray[Any]) -> Floats:
-        return self._session.run(["embedding"], {"input": tower_input[None]})[0][0]
+        batch = tower_input[(None,) * (len(self._input.shape) - tower_input.ndim)]
+        return _unbatched(self._session.run([self._output], {self._input.name: batch})[0])
 
 
 class TfliteEngine:
@@ -86,7 +93,11 @@ class TfliteEngine:
             runner = interpreter.get_signature_runner()
         # Shapes are fixed in TFLite. A causal text tower takes rows of zeros after the end of its text.
         padded = np.zeros(runner.get_input_details()["input"]["shape"], tower_input.dtype)
-        padded[0, : len(tower_input)] = tower_input
-        embedding = runner(input=padded)["embedding"][0]
+        padded.reshape(-1)[: tower_input.size] = tower_input.reshape(-1)
+        embedding = _unbatched(runner(input=padded)["embedding"])
         self._idle.put(runner)
         return embedding
+
+
+def _unbatched(output: Floats) -> Floats:
+    return output[0] if output.ndim > 1 and len(output) == 1 else output

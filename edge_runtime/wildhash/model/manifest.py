@@ -81,7 +81,7 @@ def staged(folder: Path) -> Iterator[Path]:
 
 
 def _strangers(folder: Path) -> list[str]:
-    ours = {"bundle", "photo", "text", "tokens", "tokenizer", "heads", "names", "NOTICE"}
+    ours = {"bundle", "photo", "text", "sound", "tokens", "tokenizer", "heads", "names", "NOTICE"}
     return [path.name for path in folder.glob("*") if path.is_dir() or path.name.partition(".")[0] not in ours]
 
 
