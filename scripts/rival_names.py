@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wordfreq import zipf_frequency
-from wordnet import ANIMAL, ARTIFACT, FOOD, OBJECT, PERSON, PLANT, read_index, read_nouns
+from wordnet import ANIMAL, ARTIFACT, FOOD, OBJECT, PLANT, above, first_sense, read_index, read_nouns
 
 PLANT_SPECIES, GROUPS, THINGS = 1100, 800, 600
 BINOMIAL = re.compile(r"[A-Z][a-z]+ [a-z]+")
@@ -21,29 +21,15 @@ adjectives = read_index(Path(sys.argv[1]), "adj")
 genera = {word[6:] for sense in nouns.values() for word in sense.words if word.startswith("genus ")}
 
 
-def above(offset: str, link: str) -> Iterator[str]:
-    for parent in nouns[offset].links.get(link, ()):
-        yield parent
-        yield from above(parent, link)
-
-
 def is_binomial(word: str, place: int) -> bool:
     genus, _, epithet = word.partition(" ")
     is_english = zipf_frequency(epithet, "en") >= 3.2 and epithet not in ("leo", "rufus", "taurus", "major", "minor")
     return bool(place and BINOMIAL.fullmatch(word)) and genus in genera and not is_english
 
 
-def first_sense(word: str) -> str:
-    """What a word means most, leaving aside people, places of that name, and a creature's own fur or meat."""
-    senses = [offset for offset in index[word.lower()] if word in nouns[offset].words]
-    senses = [offset for offset in senses if nouns[offset].field != PERSON] or senses
-    broader = {nouns[parent].words[0] for parent in above(senses[0], "@")}
-    return senses[len(senses) > 1 and bool(broader & {"fur", "meat", "seafood"})]
-
-
 def rows() -> Iterator[tuple[str, float, list[str]]]:
     for offset, sense in nouns.items():
-        broader = [nouns[parent] for parent in above(offset, "@")]
+        broader = [nouns[parent] for parent in above(offset, "@", nouns)]
         tags = [word for one in broader for word in one.words[:2]]
         tags = [word for word in dict.fromkeys(tags) if zipf_frequency(word, "en") >= 2.5]
         tags = tags[: next((at for at, word in enumerate(tags) if word in ("organism", "artifact", "object")), None)]
@@ -51,22 +37,27 @@ def rows() -> Iterator[tuple[str, float, list[str]]]:
         common = [word for word in sense.words if word not in scientific]
         kingdom = next((name for word, name in KINGDOMS.items() if any(one.words[0] == word for one in broader)), "")
         if sense.field in (ANIMAL, PLANT) and kingdom:
-            living = [word for word in common if nouns[first_sense(word)].field == sense.field]
+            living = [word for word in common if nouns[first_sense(word, index, nouns)].field == sense.field]
             if scientific:
                 # A name that WordNet gives to anything else too would be a poor one to look this species up by.
                 own = [word for word in common if " " in word or word in living]
                 own = [word for word in own if word == common[0] or len(index[word.lower()]) == 1]
-                holders = [word.split()[-1] for parent in above(offset, "#m") for word in nouns[parent].words]
+                holders = [word.split()[-1] for parent in above(offset, "#m", nouns) for word in nouns[parent].words]
                 family = next((word for word in holders if word.endswith(("idae", "aceae"))), "")
                 group = next((name for word, name in CLASSES.items() if word in tags), "")
                 if own:
                     fields = [own[0], "|".join(scientific), "|".join(own[1:]), "|".join(tags), kingdom, group, family]
                     known = min(zipf_frequency(word, "en") for word in own[0].split()[-1:]) + 2 * (" " not in own[0])
                     yield kingdom, known + zipf_frequency(own[0], "en") + ("flower" in tags) * 2, ["species", *fields]
-            elif living and living[0] == common[0] and first_sense(common[0]) == offset and common[0] not in adjectives:
+            elif (
+                living
+                and living[0] == common[0]
+                and first_sense(common[0], index, nouns) == offset
+                and common[0] not in adjectives
+            ):
                 known = zipf_frequency(common[0], "en") - 2 * common[0].count(" ") + bool(sense.links.get("~"))
                 yield "group", known, ["group", common[0], "", "|".join(living[1:]), "|".join(tags)]
-        elif sense.field in (ARTIFACT, FOOD, OBJECT) and first_sense(word := common[0]) == offset:
+        elif sense.field in (ARTIFACT, FOOD, OBJECT) and first_sense(word := common[0], index, nouns) == offset:
             if not (word.islower() and word.isalpha()) or word in adjectives or len(index[word]) > 2:
                 continue
             yield "thing", zipf_frequency(word, "en"), ["thing", word, "", "", "|".join(tags)]

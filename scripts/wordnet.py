@@ -1,5 +1,6 @@
 """WordNet's database files, as far as the two word lists made from them need."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,20 @@ def read_nouns(folder: Path) -> dict[str, Sense]:
 def read_index(folder: Path, part: str) -> dict[str, list[str]]:
     """Each word's senses as a noun, verb, adj or adv, the most used first."""
     return {line[0].replace("_", " "): line[-int(line[2]) :] for line in _lines(folder / f"index.{part}")}
+
+
+def above(offset: str, link: str, nouns: dict[str, Sense]) -> Iterator[str]:
+    for parent in nouns[offset].links.get(link, ()):
+        yield parent
+        yield from above(parent, link, nouns)
+
+
+def first_sense(word: str, index: dict[str, list[str]], nouns: dict[str, Sense], with_people: bool = False) -> str:
+    """What a word means most, leaving aside places of that name, and a creature's own fur or meat."""
+    senses = [offset for offset in index[word.lower()] if word in nouns[offset].words]
+    senses = [offset for offset in senses if with_people or nouns[offset].field != PERSON] or senses
+    broader = {nouns[parent].words[0] for parent in above(senses[0], "@", nouns)}
+    return senses[len(senses) > 1 and bool(broader & {"fur", "meat", "seafood"})]
 
 
 def _lines(path: Path) -> list[list[str]]:

@@ -83,7 +83,8 @@ def make_bundle(tmp_path_factory):
         "text": ("int32[1,n]", "x = Gather(w, input) y = ReduceMean<axes=[1], keepdims=0>(x)"),
     }
 
-    def make(name, tower=0, heads=0):
+    def make(name, tower=0, heads=0, words=()):
+        """Its tokens are letters or, if any are given, these words."""
         folder = tmp_path_factory.mktemp(name)
         for part, (shape, nodes) in towers.items():
             header = f'<ir_version: 8, opset_import: ["": 17]> {part} ({shape} input) => (float[1,64] embedding)'
@@ -92,7 +93,12 @@ def make_bundle(tmp_path_factory):
             model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
             onnx.save(model, folder / f"{part}.onnx", save_as_external_data=True, location=f"{part}.weights")
         letters = {letter: id for id, letter in enumerate(string.printable)}
-        tokenizers.Tokenizer(tokenizers.models.BPE(letters, [], unk_token="?")).save(str(folder / "tokenizer.json"))
+        tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(letters, [], unk_token="?"))
+        if words:
+            vocabulary = {word: id for id, word in enumerate(["?", *words])}
+            tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "?"))
+            tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+        tokenizer.save(str(folder / "tokenizer.json"))
         head = {
             "weight": np.random.default_rng(heads).standard_normal((256, 64), np.float32),
             "bias": np.zeros(256, "f"),
@@ -102,7 +108,11 @@ def make_bundle(tmp_path_factory):
         text = {"context": 64, "start": [], "end": [], "pad": None, "lower_case": True, "strip_punctuation": False}
         facts = {"name": name, "edition": name, "backbone": "random", "licence": "Apache-2.0", "towers": list(towers)}
         facts |= {"bits": 256, "dimensions": 64, "runtime": "onnx", "precision": "int8", "token_width": 0}
-        facts |= {"photo_id": f"photo{tower}", "code_id": f"code{tower}-{heads}", "text_id": f"text{tower}"}
+        facts |= {
+            "photo_id": f"photo{tower}",
+            "code_id": f"code{tower}-{heads}",
+            "text_id": f"text{tower}-{len(words)}",
+        }
         facts |= {"photo_input": {"side": 8, "fit": "squash", "resample": "bilinear"}}
         write_manifest(folder, facts | {"text_input": text | {"tokenizer": "tokenizer.json"}})
         return Bundle(folder)
@@ -122,6 +132,14 @@ def library(tiny, private_home, tmp_path):
 
     with Library(tmp_path / "library", tiny) as library:
         yield library
+
+
+@pytest.fixture(scope="session")
+def zoo(make_bundle):
+    """A tiny bundle that carries names, and draws a photo of whatever it is asked for."""
+    from tiny_zoo import Zoo
+
+    return Zoo(make_bundle)
 
 
 @pytest.fixture

@@ -20,19 +20,25 @@ from wildhash.home import home
 from wildhash.ingest.report import AddReport, Problem, Reporter
 from wildhash.model import Bundle, Progress
 from wildhash.pinning import Bundles
-from wildhash.search import Hit, Query, Searcher, check_options, clean_text, encode_photo, encode_text
+from wildhash.search import Hit, Interpreter, Query, Searcher, Space, check_options, clean_text
 
 if TYPE_CHECKING:
     from wildhash.exchange.finds import Finds
     from wildhash.ingest.check import Finding
+    from wildhash.ingest.checklists import NamesReport
     from wildhash.ingest.clocks import ShiftReport
     from wildhash.ingest.estimate import Estimate
     from wildhash.ingest.sites import SitesReport
+    from wildhash.names import Name, Reading
+    from wildhash.search.identify import Identification
+    from wildhash.search.summary import Count
+    from wildhash.search.taught import Lesson
 
 __all__ = ["AddReport", "Filter", "Hit", "Library", "Listing", "Problem", "Query"]
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
+Names = str | Path | Iterable[str | Path]
 
 
 class Library:
@@ -52,6 +58,7 @@ class Library:
         self._progress: Progress = progress or (lambda label, done, total: None)
         self._opening = threading.Lock()
         self._reader: tuple[Catalog, Searcher] | None = None
+        self._kept_interpreter: Interpreter | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -64,7 +71,7 @@ class Library:
         with self._opening:
             if self._reader:
                 self._reader[0].close()
-            self._reader = None
+            self._reader = self._kept_interpreter = None
         self._bundles.close()
 
     # Adding
@@ -122,7 +129,7 @@ class Library:
     def search(
         self,
         query: str | Query | None = None,
-        k: int = 10,
+        k: int | None = 10,
         where: Filter = EVERYTHING,
         *,
         like: PathLike | None = None,
@@ -132,21 +139,22 @@ class Library:
     ) -> builtins.list[Hit]:
         """The k observations closest to a text, to the photo `like`, or to a query from `encode`. Best first.
 
+        With `k` None, it gives every confident hit.
         A burst, whose frames are at most `burst_gap` seconds apart, gives only its best frame unless `every_frame`.
         """
         check_options(k, offset, burst_gap)
         if not isinstance(query, Query):
             query = self.encode(query, like=like)
-        return self._open()[1].search(query, k, where, offset, every_frame, burst_gap)
+        return self._open()[1].search(query, k, where, offset, every_frame, burst_gap, self._taxa(where))
 
     def encode(self, text: str | None = None, *, like: PathLike | None = None) -> Query:
-        """Encode a text, or the photo `like`, with this library's bundle."""
+        """Encode a text, or the photo `like`, with this library's bundle. Its `reading` says how a text was read."""
         if like is None:
             text = clean_text(text or "")
-            return encode_text(self._bundles.pinned(self._open()[0].vectors.pin), text)
+            return self._interpreter().encode(text)
         if text is not None:
             raise WildhashError("the query is both a text and an example photo. Give one of them.")
-        return encode_photo(self._bundles.pinned(self._open()[0].vectors.pin), like)
+        return self._interpreter().encode_like(like)
 
     def burst(self, id: int, burst_gap: float = BURST_GAP_S) -> builtins.list[Listing]:
         """Every frame of a hit's burst, in order of time."""
@@ -159,7 +167,22 @@ class Library:
 
     def list(self, where: Filter = EVERYTHING) -> Iterator[Listing]:
         """Every file that passes the filter, by path, whether or not it is there now."""
-        return self._open()[0].listings(where)
+        catalog, searcher = self._open()
+        in_taxon = catalog.file_ids(searcher.passing(where, self._taxa(where)).tolist()) if where.taxon else None
+        return catalog.listings(where, in_taxon)
+
+    def summary(
+        self, species: Names = (), where: Filter = EVERYTHING, *, burst_gap: float = BURST_GAP_S
+    ) -> builtins.list[Count]:
+        """Confident events by site, day and species, with zeros where a device ran and saw none.
+
+        `species` are names, or the `Path` of a list. With none, it counts every known species that it finds.
+        """
+        from wildhash.search.summary import summarise
+
+        check_options(gap_s=burst_gap)
+        catalog, searcher = self._open()
+        return summarise(self._interpreter(), searcher, catalog, _names(species), where, burst_gap)
 
     def info(self) -> dict[str, Any]:
         """What the library holds, and which bundle it is pinned to. It needs no bundle to be installed."""
@@ -180,6 +203,58 @@ class Library:
                 "codes_only": pin.codes_only,
                 "reencoding_to": begun.pin.name if begun else None,
             }
+
+    # Names. These work before the first `add` too.
+
+    def import_names(self, *paths: Paths, replace: bool = False) -> NamesReport:
+        """Learn the names in checklists, or in folders of them. `replace` first drops those imported before."""
+        from wildhash.ingest.checklists import import_names
+        from wildhash.search.known_names import imported_edition
+
+        known = None if replace else imported_edition(self.folder)
+        return import_names(self.folder, _roots(paths), known[0] if known else None, self._progress)
+
+    def read(self, text: str) -> Reading:
+        """How a query is understood. `str` of it is a sentence for the user."""
+        return self._interpreter(needs_photos=False).read(text)
+
+    def suggest(self, text: str) -> builtins.list[Name]:
+        """Up to three names that the text only just misses."""
+        return self._interpreter(needs_photos=False).suggest(text)
+
+    def complete(self, text: str, limit: int = 10) -> builtins.list[Name]:
+        """Names that begin with the text, as for a search box."""
+        return self._interpreter(needs_photos=False).complete(text, limit)
+
+    def identify(self, *paths: Paths, species: Names = (), k: int = 5) -> Iterator[Identification]:
+        """For each photo, the k likeliest of `species` or of all known species, and the narrowest confident name."""
+        from wildhash.search.identify import identify
+
+        check_options(k)
+        return identify(self._interpreter(needs_photos=False), [*map(Path, _examples(paths))], _names(species), k)
+
+    def teach(self, name: str, *paths: Paths, counter_examples: Paths = ()) -> Lesson:
+        """Make a name searchable from photos of it, and of what it is not. They add to any taught before."""
+        from wildhash.search.teaching import teach
+
+        return teach(self._interpreter(needs_photos=False), name, _examples(paths), _examples([counter_examples]))
+
+    def taught(self) -> builtins.list[Lesson]:
+        from wildhash.search.taught import Taught
+
+        return Taught(self.folder).lessons()
+
+    def unteach(self, name: str) -> None:
+        from wildhash.search.teaching import unteach
+
+        unteach(self._interpreter(needs_photos=False), name)
+
+    def export_taught(self, folder: PathLike) -> Path:
+        """Write the taught examples to a new folder, and return the path of their training manifest."""
+        from wildhash.search.teaching import export_manifest
+
+        interpreter = self._interpreter(needs_photos=False)
+        return export_manifest(interpreter.taught, interpreter.lexicon, Path(folder))
 
     # Handing hits on
 
@@ -268,6 +343,20 @@ class Library:
                 self._reader = catalog, Searcher(catalog)
             return self._reader
 
+    def _interpreter(self, needs_photos: bool = True) -> Interpreter:
+        """For the pinned bundle or, where there is none yet and none is needed, for the one that would be pinned."""
+        if needs_photos or ((self.folder / FILE_NAME).exists() and self._open()[0].pinned()):
+            pin = self._open()[0].vectors.pin
+            space = Space(self._bundles.pinned(pin), pin.codes_only)
+        else:
+            space = Space(self._bundles.chosen())
+        if (kept := self._kept_interpreter) is None or kept.space != space:
+            kept = self._kept_interpreter = Interpreter(self.folder, space, self._progress)
+        return kept
+
+    def _taxa(self, where: Filter) -> builtins.list[Query]:
+        return [self._interpreter().encode_taxon(name) for name in where.taxon]
+
     @contextmanager
     def _writing(self, create: bool = False) -> Iterator[Catalog]:
         """The catalog, for the one process that may write to it. The derived files are brought up to date after."""
@@ -290,6 +379,20 @@ def _roots(paths: Iterable[Paths], required: bool = True) -> list[str]:
     if not (roots := real_paths(_flat(paths))) and required:
         raise WildhashError("there is nothing to add. Name a folder or a file.")
     return roots
+
+
+def _examples(paths: Iterable[Paths]) -> list[str]:
+    """Files as they are named, and the photos in folders."""
+    from wildhash.ingest.walk import files_under
+
+    return [file for path in _flat(paths) for file in files_under(path, ("photo", "raw"))]
+
+
+def _names(species: Names) -> list[str]:
+    from wildhash.names.checklists import read_species_list
+
+    given = [species] if isinstance(species, str | Path) else species
+    return [name for one in given for name in (read_species_list(one) if isinstance(one, Path) else [one])]
 
 
 def _held_paths(paths: Sequence[Paths]) -> list[str]:

@@ -111,6 +111,7 @@ def test_repeated_query_skips_the_tower_unless_the_cache_is_damaged(
     assert len(texts) == 1
     [entry] = (private_home / "queries").iterdir()
     entry.write_bytes(entry.read_bytes()[:-4] + bytes(4))
+    library.close()
     assert (library.search("garza común"), len(texts)) == (first, 2)
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -120,8 +120,18 @@ class Catalog:
         """The files that pass a filter, by folder and then name. `within` narrows them to some files and folders."""
         return map(record, select(self.database, RECORD, where, within))
 
-    def listings(self, where: Filter = EVERYTHING) -> Iterator[Listing]:
-        return map(Listing.of, select(self.database, LISTING, where))
+    def listings(self, where: Filter = EVERYTHING, in_taxon: Container[int] | None = None) -> Iterator[Listing]:
+        """`in_taxon` has the ids of the files that pass the filter's taxon."""
+        return map(Listing.of, select(self.database, LISTING, where, in_taxon=in_taxon))
+
+    def file_ids(self, observation_ids: list[int]) -> set[int]:
+        sql = f"SELECT file_id FROM observations WHERE id {_AMONG}"
+        return {id for (id,) in self.database.rows(sql, json.dumps(observation_ids))}
+
+    def labels(self, observation_ids: list[int]) -> list[tuple[int, str]]:
+        """Those of these observations whose file a package labels, with the label."""
+        sql = f"SELECT observations.id, label FROM {_OBSERVED} WHERE observations.id {_AMONG} AND label IS NOT NULL"
+        return self.database.rows(sql, json.dumps(observation_ids))
 
     def files_where(self, condition: str, *parameters: object) -> list[FileRecord]:
         return list(map(record, self.database.rows(f"SELECT {RECORD} FROM {FILES} WHERE {condition}", *parameters)))

@@ -65,6 +65,12 @@ class Columns:
         ids = np.flatnonzero(bursts == bursts[id])
         return ids[np.argsort(self._seconds(ids), kind="stable")].tolist()
 
+    def events(self, ids: np.ndarray, gap_s: float) -> tuple[np.ndarray, np.ndarray]:
+        """For each burst that has one of these observations, the origin and local day of the earliest."""
+        ids = ids[np.argsort(self._seconds(ids), kind="stable")]
+        firsts = ids[np.unique(self.bursts(gap_s)[0][ids], return_index=True)[1]]
+        return self._column("origin")[firsts], self._column("day")[firsts]
+
     def catch_up(self, extent: Extent) -> None:
         """Take in what has been committed since the last call."""
         if extent == self._extent:

@@ -27,6 +27,7 @@ class Filter:
         self,
         *,
         kind: str | Iterable[str] = (),
+        taxon: str | Iterable[str] = (),
         after: str | date | None = None,
         before: str | date | None = None,
         hours: str | None = None,
@@ -38,6 +39,7 @@ class Filter:
         card: int | Iterable[int] = (),
     ) -> None:
         self.kind = tuple(map(_kind, _listed(kind)))
+        self.taxon = _listed(taxon)  # A search applies it, since it takes a bundle to tell.
         self.after = None if after is None else _seconds(str(after))
         self.before = None if before is None else _seconds(str(before))
         self.hours = None if hours is None else _hours(hours)
@@ -51,6 +53,12 @@ class Filter:
             raise WildhashError(
                 f"nothing is both on or after {after} and before {before}. For one day, make 'before' the next day."
             )
+
+    def without(self, *names: str) -> "Filter":
+        """The same, less the conditions of these names."""
+        other = Filter.__new__(Filter)
+        vars(other).update(vars(self), **{name: getattr(EVERYTHING, name) for name in names})
+        return other
 
     def __bool__(self) -> bool:
         """Whether it leaves anything out."""

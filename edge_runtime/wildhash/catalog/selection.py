@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 import numpy as np
 
@@ -112,8 +112,15 @@ def _named(noun: str, names: Sequence[str], known: set[str], matches: Callable[[
     return found
 
 
-def select(database: Database, columns: str, where: Filter, within: Sequence[str] = ()) -> Iterator[tuple]:
-    """`columns` of each file that passes and, if any are given, is one of `within` or under one. By folder and name."""
+def select(
+    database: Database, columns: str, where: Filter, within: Sequence[str] = (), in_taxon: Container[int] | None = None
+) -> Iterator[tuple]:
+    """`columns` of each file that passes and, if any are given, is one of `within` or under one. By folder and name.
+
+    `in_taxon` has the ids of the files that pass the filter's taxon.
+    """
+    if where.taxon and in_taxon is None:
+        raise WildhashError("a taxon is only the model's guess, so it cannot choose files to change. Name their paths.")
     origins = passing_origins(database, where)  # outside the generator, so that a bad filter is refused at once
     tops = [os.fsencode(path) for path in within]
 
@@ -126,6 +133,7 @@ def select(database: Database, columns: str, where: Filter, within: Sequence[str
             while (is_whole or names) and (page := database.rows(first_pass, id, *after)):
                 after = page[-1][:2]
                 page = page if is_whole else [row for row in page if row[0] in names]
+                page = page if in_taxon is None else [row for row in page if row[1] in in_taxon]
                 if where and page:
                     facts = facts_of(np.array([row[2:] for row in page], float))
                     ids = [page[at][1] for at in np.flatnonzero(passing(where, origins, facts.__getitem__, len(page)))]

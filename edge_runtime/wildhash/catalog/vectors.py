@@ -27,6 +27,14 @@ def quantise(embeddings: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return rows
 
 
+def restore(rows: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """The float32 embeddings that rows from `quantise` stand for."""
+    embeddings = rows[:, :-_TAIL_BYTES].view(np.int8).astype(np.float32)
+    embeddings *= np.ascontiguousarray(rows[:, -_TAIL_BYTES:-4]).view("<f4")
+    embeddings += centre
+    return embeddings
+
+
 def are_whole(rows: np.ndarray) -> np.ndarray:
     """For each stored row, whether it passes its checksum."""
     return (rows[:, -4:] == _checksums(rows)).all(axis=1)
@@ -95,11 +103,11 @@ class Vectors:
 
     def rounded(self, embeddings: np.ndarray) -> np.ndarray:
         """What `embeddings` become once stored. Storing those again changes nothing."""
-        return self._restore(quantise(embeddings, self.pin.centre))
+        return restore(quantise(embeddings, self.pin.centre), self.pin.centre)
 
     def read(self, ids: np.ndarray) -> np.ndarray:
         """The stored embeddings at `ids`, as float32."""
-        return self._restore(self.embeddings.rows(int(ids.max()) + 1)[ids])
+        return restore(self.embeddings.rows(int(ids.max()) + 1)[ids], self.pin.centre)
 
     def write(self, ids: np.ndarray, embeddings: np.ndarray, codes: np.ndarray) -> None:
         """Store float embeddings and packed codes at `ids`, durably."""
@@ -118,7 +126,3 @@ class Vectors:
 
         for draft in self.index_path.parent.glob(f".{self.index_path.name}.*"):
             shutil.rmtree(draft, ignore_errors=True)
-
-    def _restore(self, rows: np.ndarray) -> np.ndarray:
-        scales = np.ascontiguousarray(rows[:, -_TAIL_BYTES:-4]).view("<f4")
-        return rows[:, :-_TAIL_BYTES].view(np.int8) * scales + self.pin.centre

@@ -1,4 +1,4 @@
-"""`search`, `list` and `info`."""
+"""`search`, `list`, `summary` and `info`."""
 
 import json
 import sys
@@ -15,11 +15,12 @@ from wildhash.cli.output import note
 from wildhash.cli.progress import ProgressDisplay
 
 if TYPE_CHECKING:
-    from wildhash.library import Filter, Listing
+    from wildhash.library import Filter, Library, Listing, Query
 
 _ROW_FORMATS = ("table", "json", "csv", "paths", "paths0")
 _EXPORTS = ("csv", "dwc", "camtrap-dp", "geojson")
 _FORMAT_HELP = "paths0 ends each path with a NUL, for xargs -0."
+_HIT_COLUMNS = ("confident", "probability", "score", "id", "frames", "captured_at", "site", "available", "path")
 _SHOWN_IF_KNOWN = ("captured_at", "time_source", "site", "latitude", "longitude", "camera", "label")
 
 
@@ -27,18 +28,22 @@ _SHOWN_IF_KNOWN = ("captured_at", "time_source", "site", "latitude", "longitude"
 @click.argument("words", nargs=-1, metavar="[TEXT]")
 @click.option("--like", metavar="FILE", help="Search with an example photo instead of text.")
 @click.option("-k", type=click.IntRange(min=1), default=10, show_default=True, metavar="N", help="How many hits.")
+@click.option("--all", "is_all", is_flag=True, help="Every confident hit, however many, in place of the closest N.")
 @click.option("--offset", type=click.IntRange(min=0), default=0, metavar="N", help="Pass over the best N hits.")
 @click.option("--every-frame", is_flag=True, help="Give every frame of a burst, not only its best.")
 @options.burst_gap
 @options.filters
 @options.formats(*dict.fromkeys(_ROW_FORMATS + _EXPORTS), help=_FORMAT_HELP)
 @click.option("--copy-to", metavar="DIR", help="Also put copies or clips of the hits in a new folder, with a table.")
-@click.option("--name", metavar="TAXON", help="The scientific name to export the hits under.")
+@click.option("--name", metavar="TAXON", help="The scientific name to export the hits under. [default: the query's]")
 @options.round_locations
 @options.library
 @options.model
 def search(
     words: tuple[str, ...],
+    like: str | None,
+    k: int,
+    is_all: bool,
     burst_gap: float | None,
     form: str,
     copy_to: str | None,
@@ -49,18 +54,27 @@ def search(
     **how: Any,
 ) -> None:
     """Find the photos closest to a text or to an example."""
+    if is_all and click.get_current_context().get_parameter_source("k") is not click.core.ParameterSource.DEFAULT:
+        raise click.UsageError("--all gives every confident hit, and takes no -k.")
     text = " ".join(words) if words else None
     with wildhash.Library(library, model, display := ProgressDisplay()) as opened:
         with display:
-            hits = opened.search(text, **how, **_gap(burst_gap))
-        claim: dict[str, Any] = {"query": text or f"like {Path(how['like']).name}", "name": name, "decimals": decimals}
+            query = opened.encode(text, like=like)
+            hits = opened.search(query, None if is_all else k, **how, **_gap(burst_gap))
+        _explain(query, opened)
+        name = name or (query.reading.scientific_name if query.reading else None)
+        claim: dict[str, Any] = {"query": text or f"like {Path(like or '').name}", "name": name, "decimals": decimals}
         warnings = opened.copy(hits, copy_to, **claim) if copy_to else []
         if form in _EXPORTS:
             warnings += opened.export(hits, form, sys.stdout, **claim)
         else:
-            _write(hits, form, decimals, ["score", "id", "frames", "captured_at", "site", "available", "path"])
+            _write(hits, form, decimals, _HIT_COLUMNS)
     if set(how["where"].kind) - {"photo"}:
         warnings.append("Videos and recordings wait for a tower, and are not searched. `wildhash list` shows them.")
+    elif not hits and is_all:
+        warnings.append("Nothing matches: no hit is confident. Without --all, the closest are shown.")
+    elif hits and not how["offset"] and all(hit.confident is False for hit in hits):
+        warnings.append("No confident hit. These are only the closest.")
     elif not hits:
         warnings.append("No photo passes the filters." if how["where"] else "There are no photos to show.")
     for warning in warnings:
@@ -93,6 +107,34 @@ def list_files(
 
 
 @click.command()
+@click.argument("species", nargs=-1, metavar="[NAME]...")
+@options.species_list
+@options.burst_gap
+@options.filters
+@options.formats("table", "json", "csv")
+@options.library
+@options.model
+def summary(
+    species: tuple[str, ...],
+    lists: tuple[Path, ...],
+    burst_gap: float | None,
+    where: "Filter",
+    form: str,
+    library: str | None,
+    model: str | None,
+) -> None:
+    """Count confident events by site, day and species.
+
+    A day on which a device ran and saw none has a zero. With no names, it counts every known species that it finds.
+    """
+    with ProgressDisplay() as display, wildhash.Library(library, model, display) as opened:
+        counts = opened.summary([*species, *lists], where, **_gap(burst_gap))
+    output.write_rows((count._asdict() for count in counts), form, ["site", "day", "events", "species", "common_name"])
+    if not counts:
+        note("Nothing passes the filters." if species or lists else "No known species has a confident event.")
+
+
+@click.command()
 @table_or_json
 @options.library
 @options.model
@@ -104,6 +146,14 @@ def info(form: str, library: str | None, model: str | None) -> None:
         print(json.dumps(facts, default=str, indent=2))
     else:
         output.write_fields(facts)
+
+
+def _explain(query: "Query", library: "Library") -> None:
+    if (reading := query.reading) is None:
+        return
+    close = [] if reading.subject else library.suggest(reading.typed)
+    if reading.subject or close:
+        note(f"{reading} {output.did_you_mean(close)}".strip())
 
 
 def _gap(seconds: float | None) -> dict[str, Any]:
@@ -124,4 +174,4 @@ def _write(items: Iterable["Listing"], form: str, decimals: int | None, table_co
         output.write_paths(rows, "\n" if form == "paths" else "\0")
 
 
-COMMANDS = (search, list_files, info)
+COMMANDS = (search, list_files, summary, info)

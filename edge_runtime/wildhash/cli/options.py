@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
@@ -22,9 +23,18 @@ round_locations = click.option(
     metavar="DECIMALS",
     help="Round positions: 1 decimal of a degree is about 11 km.",
 )
+species_list = click.option(
+    "--list",
+    "lists",
+    type=click.Path(path_type=Path),
+    multiple=True,
+    metavar="FILE",
+    help="Species, one to a line, or a checklist.",
+)
 
 _FILTERS: dict[str, dict[str, Any]] = {
     "kind": {"metavar": "KIND", "multiple": True, "help": "photo, video or sound."},
+    "taxon": {"metavar": "NAME", "multiple": True, "help": "Plausibly of this species or group."},
     "after": {"metavar": "DATE", "help": "On or after this date or time."},
     "before": {"metavar": "DATE", "help": "Before this date or time begins."},
     "hours": {"metavar": "22:00-04:00", "help": "At these times of day."},

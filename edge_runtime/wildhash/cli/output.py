@@ -28,6 +28,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def did_you_mean(names: Iterable[Any]) -> str:
+    """A question that offers these suggestions, or "" if there are none."""
+    return f"Did you mean {close}?" if (close := " or ".join(f"'{one.name}'" for one in names)) else ""
+
+
 def write_table(rows: Iterable[Row], columns: Sequence[str], optional: Sequence[str] = ()) -> None:
     """Aligned columns. The last is never padded or cut, so that a path there can be copied whole.
 
@@ -42,6 +47,18 @@ def write_table(rows: Iterable[Row], columns: Sequence[str], optional: Sequence[
         widths = [max(map(len, cells)) for cells in zip(columns, *first, strict=True)][:-1]
         for cells in chain([list(columns)], first, lines):
             print(*map(str.ljust, cells, widths), cells[-1], sep="  ")
+
+
+def write_rows(rows: Iterable[Row], form: str, columns: Sequence[str]) -> None:
+    """As a "table", "json" or "csv"."""
+    if form == "csv":
+        from wildhash.tables import write_csv
+
+        write_csv(rows, columns, sys.stdout)
+    elif form == "json":
+        write_json(rows)
+    else:
+        write_table(rows, columns)
 
 
 def write_fields(row: Row) -> None:

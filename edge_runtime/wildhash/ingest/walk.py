@@ -5,10 +5,11 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from operator import attrgetter
 
 from wildhash.errors import WildhashError
+from wildhash.media.kinds import kind_by_name
 
 Found = list[tuple[str, os.stat_result]]  # names in one folder
 
@@ -49,6 +50,18 @@ def walk(roots: Sequence[str], library: str, problem: Callable[[str, OSError], N
         except OSError as error:
             problem(path, error)
     yield from by_folder.items()
+
+
+def files_under(path: str | os.PathLike[str], kinds: Container[str]) -> list[str]:
+    """A file as it is named, or a folder's files of these kinds."""
+    if not os.path.isdir(path):
+        return [os.fspath(path)]
+
+    def refuse(where: str, error: OSError) -> None:
+        raise WildhashError(f"cannot read {where}: {error.strerror or error}.")
+
+    found = walk(real_paths([path]), "", refuse)
+    return [f"{folder}{os.sep}{name}" for folder, files in found for name, _ in files if kind_by_name(name) in kinds]
 
 
 def _scan(folder: str, problem: Callable[[str, OSError], None]) -> tuple[Found, list[str]]:

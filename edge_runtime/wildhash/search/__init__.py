@@ -1,6 +1,8 @@
-"""The search path: encode the query, scan codes for a shortlist, rerank it, and group bursts."""
+"""The search path: read and encode the query, scan codes for a shortlist, rerank it, group bursts, and judge hits."""
 
-from wildhash.search.query import Query, clean_text, encode_photo, encode_text
+from wildhash.search.interpreter import Interpreter
+from wildhash.search.query import Query, clean_text
 from wildhash.search.searcher import Hit, Searcher, check_options
+from wildhash.search.space import Space
 
-__all__ = ["Hit", "Query", "Searcher", "check_options", "clean_text", "encode_photo", "encode_text"]
+__all__ = ["Hit", "Interpreter", "Query", "Searcher", "Space", "check_options", "clean_text"]

@@ -2,13 +2,16 @@
 
 import os
 import unicodedata
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from wildhash.errors import WildhashError
 from wildhash.model import Bundle
+from wildhash.names import Reading
 from wildhash.search import cache
+from wildhash.search.confidence import Contest
 
 MAX_QUERY_CHARACTERS = 2000
 
@@ -17,8 +20,12 @@ class Query(NamedTuple):
     """An encoded query: logits for the scan, and an embedding for the rerank."""
 
     embedding: np.ndarray
-    logits: np.ndarray
+    logits: np.ndarray  # a group has several rows, each of which draws up a shortlist
     code_id: str | None = None  # of the bundle that encoded it; a library on another bundle refuses it
+    reading: Reading | None = None  # how its text was understood
+    contest: Contest | None = None  # what gives a hit its probability
+    scorer: Callable[[np.ndarray], np.ndarray] | None = None  # ranks observations, where `embedding` alone cannot
+    is_void: bool = False  # it names a group with no members, so nothing matches
 
 
 def clean_text(text: str) -> str:

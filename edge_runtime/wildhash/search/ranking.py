@@ -1,31 +1,62 @@
 """From the index to the best ids: a shortlist, its scores, and the best frame of each burst."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from wildhash.catalog import Vectors
 from wildhash.index import HammingIndex, rerank, shortlist_size
+from wildhash.search.matches import in_blocks
 from wildhash.search.query import Query
+
+Test = Callable[[np.ndarray], np.ndarray]  # ids -> whether each passes
 
 _GROWTH = 4
 
 
 def rank(
-    query: Query, k: int, index: HammingIndex, vectors: Vectors, allowed: np.ndarray | None, bursts: np.ndarray | None
+    query: Query,
+    k: int,
+    index: HammingIndex,
+    vectors: Vectors,
+    allowed: np.ndarray | None,
+    bursts: np.ndarray | None,
+    passes: Test | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The ids and scores of the best k, with ties to the lower id. Given `bursts`, at most one of each."""
-    size = shortlist_size(k, len(index))
+    """The ids and scores of the best k, with ties to the lower id. Given `bursts`, at most one of each.
+
+    `passes` is a filter too costly to apply to every observation: it is asked of the best, until k have passed.
+    """
+    size, probes = shortlist_size(k, len(index)), np.atleast_2d(query.logits)
     while True:
-        ids = index.shortlist(query.logits, size, allowed)
+        ids = index.shortlist(probes[0], size, allowed)
+        is_all = len(ids) < size or size >= len(index)
+        if len(probes) > 1 and not is_all:
+            each = max(size // len(probes), size // 4)
+            ids = np.unique(np.concatenate([index.shortlist(logits, each, allowed) for logits in probes]))
         scores = _scores(query, ids, vectors, index.next_id)
-        best, depth = _best(scores, ids, k, bursts)
+        best, depth = _best(scores, ids, k, bursts, passes)
         # Long bursts use up a shortlist, which must be as ample as if every frame passed over had been asked for.
         needed = shortlist_size(depth, len(index))
-        if len(ids) < size or needed <= size:
+        if is_all or needed <= size:
             return ids[best], scores[best]
         size = min(len(index), max(needed, 2 * size))
 
 
+def in_order(
+    query: Query, ids: np.ndarray, vectors: Vectors, bursts: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Like `rank`, for all of `ids`."""
+    if not len(ids):
+        return ids, np.zeros(0, np.float32)
+    scores = _scores(query, ids, vectors, int(ids.max()) + 1)
+    best, _ = _best(scores, ids, len(ids), bursts, None)
+    return ids[best], scores[best]
+
+
 def _scores(query: Query, ids: np.ndarray, vectors: Vectors, rows: int) -> np.ndarray:
+    if query.scorer:
+        return in_blocks(query.scorer, vectors, ids)
     if not vectors.pin.codes_only:
         # Stored embeddings are centred.
         return rerank(query.embedding, vectors.embeddings.rows(rows), ids) + float(query.embedding @ vectors.pin.centre)
@@ -36,18 +67,22 @@ def _scores(query: Query, ids: np.ndarray, vectors: Vectors, rows: int) -> np.nd
     return np.sum([table.take(column) for table, column in zip(tables, codes.T, strict=True)], axis=0)
 
 
-def _best(scores: np.ndarray, ids: np.ndarray, k: int, bursts: np.ndarray | None) -> tuple[np.ndarray, int]:
+def _best(
+    scores: np.ndarray, ids: np.ndarray, k: int, bursts: np.ndarray | None, passes: Test | None
+) -> tuple[np.ndarray, int]:
     """The positions of the best k, and how many frames it took to find them, or more than there are."""
-    if bursts is None:
+    if bursts is None and passes is None:
         return _top(scores, ids, k), k
     depth = k
     while True:
         top = _top(scores, ids, depth := depth * _GROWTH)
-        firsts = np.sort(np.unique(bursts[ids[top]], return_index=True)[1])[:k]
-        if len(firsts) == k:
-            return top[firsts], int(firsts[-1]) + 1
+        kept = np.flatnonzero(passes(ids[top])) if passes else np.arange(len(top))
+        if bursts is not None:
+            kept = kept[np.sort(np.unique(bursts[ids[top[kept]]], return_index=True)[1])]
+        if len(kept) >= k:
+            return top[kept[:k]], int(kept[k - 1]) + 1
         if depth >= len(ids):
-            return top[firsts], len(ids) + 1
+            return top[kept], len(ids) + 1
 
 
 def _top(scores: np.ndarray, ids: np.ndarray, k: int) -> np.ndarray:

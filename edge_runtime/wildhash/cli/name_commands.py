@@ -1,0 +1,134 @@
+"""`names`, `identify` and `teach`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import wildhash
+from wildhash.cli import options, output
+from wildhash.cli.output import counted, note
+from wildhash.cli.progress import ProgressDisplay
+from wildhash.errors import WildhashError
+
+if TYPE_CHECKING:
+    from wildhash.search.identify import Identification
+
+
+@click.group()
+def names() -> None:
+    """Import and look up common names, synonyms, higher taxa and traits."""
+
+
+@names.command("import")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.option("--replace", is_flag=True, help="Drop the names that were imported before.")
+@options.library
+@options.model
+def import_names(paths: tuple[str, ...], replace: bool, library: str | None, model: str | None) -> None:
+    """Read Darwin Core checklists, eBird's taxonomy, BirdNET labels, tables of names or traits, or folders of them."""
+    with ProgressDisplay() as display, wildhash.Library(library, model, display) as opened:
+        report = opened.import_names(paths, replace=replace)
+    for path in report.passed_over:
+        note(f"Passed over {path}: it has no column of scientific names.")
+    note(
+        f"Read {counted(len(report.files), 'file')}. The library now has {report.species:,} species, "
+        f"{counted(report.names, 'common name')} in {counted(report.languages, 'language')}, "
+        f"{counted(report.synonyms, 'synonym')}, and traits for {report.with_traits:,}."
+    )
+
+
+@names.command("show")
+@click.argument("words", nargs=-1, required=True, metavar="TEXT")
+@options.formats("table", "json", "csv")
+@options.library
+@options.model
+def show_name(words: tuple[str, ...], form: str, library: str | None, model: str | None) -> None:
+    """Say how a query is read, and list the species that it stands for."""
+    with ProgressDisplay() as display, wildhash.Library(library, model, display) as opened:
+        reading = opened.read(" ".join(words))
+        close = [] if reading.subject else opened.suggest(reading.typed)
+    note(f"{reading} {output.did_you_mean(close)}".strip())
+    rows = ({"name": one.name, "family": one.lineage[-2], "common_name": one.english} for one in reading.members)
+    output.write_rows(rows, form, ["name", "family", "common_name"])
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, metavar="FILE...")
+@click.option("--species", multiple=True, metavar="NAME", help="Choose among these species or groups.")
+@options.species_list
+@click.option("-k", type=click.IntRange(min=1), default=5, show_default=True, metavar="N", help="Species to show.")
+@options.formats("table", "json", "csv")
+@options.library
+@options.model
+def identify(
+    paths: tuple[str, ...],
+    species: tuple[str, ...],
+    lists: tuple[Path, ...],
+    k: int,
+    form: str,
+    library: str | None,
+    model: str | None,
+) -> None:
+    """Name what photos show, backing off to a genus or family where the species is in doubt."""
+    with ProgressDisplay() as display, wildhash.Library(library, model, display) as opened:
+        results = list(opened.identify(paths, species=[*species, *lists], k=k))
+    if all(result.problem for result in results):
+        raise WildhashError("\n".join(str(result.problem) for result in results) or "there is no photo to identify.")
+    if form == "json":
+        output.write_json(result.as_dict() for result in results)
+    else:
+        rows = (row for result in results for row in _guess_rows(result))
+        output.write_rows(rows, form, ["answer", "probability", "rank", "name", "common_name", "path"])
+    for result in results:
+        if result.problem or not result.answer:
+            note(f"Skipped: {result.problem}" if result.problem else f"No name is confident for {result.path}.")
+
+
+def _guess_rows(result: "Identification") -> Iterator[dict[str, Any]]:
+    for guess in filter(None, dict.fromkeys([result.answer, *result.guesses])):
+        yield {"answer": guess == result.answer, **guess._asdict(), "path": result.path}
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.argument("paths", nargs=-1, metavar="[FILE]...")
+@click.option("--not", "counters", multiple=True, metavar="FILE", help="A counter-example, or a folder of them.")
+@click.option("--list", "is_listing", is_flag=True, help="Show what has been taught.")
+@click.option("--forget", is_flag=True, help="Drop NAME and its examples.")
+@click.option("--export", "folder", metavar="DIR", help="Write all examples and a training manifest to a new folder.")
+@options.table_or_json
+@options.library
+@options.model
+def teach(
+    name: str | None,
+    paths: tuple[str, ...],
+    counters: tuple[str, ...],
+    is_listing: bool,
+    forget: bool,
+    folder: str | None,
+    form: str,
+    library: str | None,
+    model: str | None,
+) -> None:
+    """Make a species, an individual or a local name searchable, from a few examples of it."""
+    if sum(map(bool, (paths or counters, is_listing, forget, folder))) != 1 or bool(name) == bool(is_listing or folder):
+        raise click.UsageError("Give NAME FILE..., NAME --forget, --list or --export DIR.")
+    with ProgressDisplay() as display, wildhash.Library(library, model, display) as opened:
+        if folder:
+            print(opened.export_taught(folder))
+        elif not name:
+            output.write_rows(
+                (one._asdict() for one in opened.taught()), form, ["examples", "counter_examples", "name"]
+            )
+        elif forget:
+            opened.unteach(name)
+            note(f"Forgot '{name}'.")
+        else:
+            lesson = opened.teach(name, paths, counter_examples=counters)
+            examples, against = counted(lesson.examples, "example"), counted(lesson.counter_examples, "counter-example")
+            display.note(f"'{lesson.name}' now has {examples} and {against}.")
+
+
+COMMANDS = (names, identify, teach)

@@ -1,0 +1,103 @@
+"""How likely an observation is to be what a query asks for.
+
+The query competes for the observation with rivals: other species, things and empty scenes. Two figures come of that:
+its margin over them, and its lead over an average text. A logistic curve turns them into a probability. Nothing about
+the rest of the library enters, so a hit has the same probability among ten photos as among a million.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wildhash.model.arrays import unit
+
+CONFIDENT = 0.8  # the probability from which a hit is confident
+PLAUSIBLE = 0.2  # and from which an observation passes a filter by taxon
+_DECIMALS = 4  # beyond which the size of a batch would show, through the order of its sums
+_STEEPNESS = 3.0  # of the two conditions that can each veto a hit, in log-odds for each unit of sharpened score
+_CONTEXT_SLACK = 3.0  # how much worse than its bare subject a sentence may fit, in the same units
+
+
+class Calibration(NamedTuple):
+    sharpness: float  # what scores are multiplied by before they compete
+    margin: float
+    lead: float
+    bias: float
+    floor: float  # the least lead of any plausible hit
+
+
+# By the kind of query. Fitted for the default recipe by `wildhash_export.calibration`, on photos and species held out
+# of its training. A bundle exported with --calibrate carries its own.
+CALIBRATIONS = {
+    "trained": Calibration(100, 1.0, 0.0, 0.0, 5.0),
+    "species": Calibration(100, 1.0, 0.0, 1.0, 5.0),
+    "group": Calibration(100, 1.0, 0.0, 1.0, 5.0),
+    "text": Calibration(100, 1.0, 0.0, 2.0, 3.0),
+    "example": Calibration(20, 1.0, 0.0, 0.0, 5.0),
+    "taught": Calibration(20, 1.0, 0.0, 0.0, 5.0),
+    "trained, codes": Calibration(25, 1.0, 0.0, 0.0, 3.0),
+    "species, codes": Calibration(25, 1.0, 0.0, 0.0, 3.0),
+    "group, codes": Calibration(25, 1.0, 0.0, 0.0, 3.0),
+    "text, codes": Calibration(25, 1.0, 0.0, 0.0, 3.0),
+    "example, codes": Calibration(20, 1.0, 0.0, 0.0, 3.0),
+    "taught, codes": Calibration(20, 1.0, 0.0, 0.0, 3.0),
+}
+
+
+def calibration_for(kind: str, codes_only: bool, manifest: Mapping[str, Any]) -> Calibration:
+    key = f"{kind}, codes" if codes_only else kind
+    return Calibration(*manifest.get("calibration", {}).get(key, CALIBRATIONS[key]))
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """A query and its rivals, as rows in the space of the observations to be judged."""
+
+    kind: str  # a key of CALIBRATIONS
+    calibration: Calibration
+    own: np.ndarray  # a group has a row for each member
+    rivals: np.ndarray
+    handicaps: np.ndarray  # taken off each rival's sharpened score
+    average: np.ndarray | None = None  # what the lead is over; None for examples, which are compared about `origin`
+    origin: np.ndarray | None = None
+    context: np.ndarray | None = None  # what the rest of a sentence adds to its subject
+
+    def probabilities(self, observations: np.ndarray) -> np.ndarray:
+        margin, lead = self.evidence(observations)
+        fitted = self.calibration
+        vetoes = [lead - fitted.floor]
+        if self.context is not None and self.origin is None:
+            vetoes.append(fitted.sharpness * observations @ self.context + _CONTEXT_SLACK)
+        log_odds = np.minimum(
+            fitted.margin * margin + fitted.lead * lead + fitted.bias,
+            _STEEPNESS * np.min(vetoes, axis=0) + _log_odds(PLAUSIBLE),
+        )
+        return np.round(0.5 + 0.5 * np.tanh(log_odds / 2, dtype=float), _DECIMALS)
+
+    def evidence(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The margin and the lead of each observation, sharpened."""
+        sharpened = self.placed(observations) * np.float32(self.calibration.sharpness)
+        own = sharpened @ self.own.T
+        lead = own.max(axis=1) - (0 if self.average is None else sharpened @ self.average)
+        if not len(self.rivals):
+            return lead - self.calibration.floor, lead
+        return log_sum_exp(own) - log_sum_exp(sharpened @ self.rivals.T - self.handicaps), lead
+
+    def leads(self, observations: np.ndarray) -> np.ndarray:
+        """The lead alone, which is cheap, and rules most observations out."""
+        towards = self.own if self.average is None else self.own - self.average
+        return (self.placed(observations) @ towards.T).max(axis=1) * self.calibration.sharpness
+
+    def placed(self, observations: np.ndarray) -> np.ndarray:
+        return observations if self.origin is None else unit(observations - self.origin)
+
+
+def log_sum_exp(scores: np.ndarray) -> np.ndarray:
+    top = scores.max(axis=1, keepdims=True)
+    return top[:, 0] + np.log(np.exp(scores - top).sum(axis=1))
+
+
+def _log_odds(probability: float) -> float:
+    return float(np.log(probability / (1 - probability)))

@@ -1,0 +1,134 @@
+"""From an observation to ranked names, with a wider name where the species is in doubt."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wildhash.errors import WildhashError
+from wildhash.names import Taxon, key_of
+from wildhash.names.lexicon import RANKS
+from wildhash.search.confidence import CONFIDENT, log_sum_exp
+from wildhash.search.interpreter import Interpreter
+from wildhash.search.query import encode_photo
+from wildhash.search.rivals import GROUP, SPECIES, TRAINED
+
+_WIDER = ("genus", "family", "order", "class")
+# What scores are multiplied by, and how much is added for a trained species. Fitted like `confidence.CALIBRATIONS`.
+SOFTMAX = (100.0, 0.0)
+# A list says what lives there, so a species that is not on it must fit far better to take the probability away.
+_UNLISTED_HANDICAP = 5.0
+
+
+class Guess(NamedTuple):
+    name: str  # scientific, where it has one
+    common_name: str | None
+    rank: str
+    probability: float
+
+
+@dataclass(slots=True)
+class Identification:
+    path: Path
+    answer: Guess | None  # the narrowest name that is confident
+    guesses: list[Guess]  # the likeliest species
+    problem: str | None = None  # why the file could not be read
+
+    def as_dict(self) -> dict[str, Any]:
+        answer, guesses = self.answer and self.answer._asdict(), [guess._asdict() for guess in self.guesses]
+        return {"path": self.path, "answer": answer, "guesses": guesses, "problem": self.problem}
+
+
+class Identifier:
+    """Chooses among candidates. Some probability goes to none of them: to things, empty scenes and unlisted species."""
+
+    def __init__(self, interpreter: Interpreter, listed: Sequence[str] = ()) -> None:
+        rivals = interpreter.contests.rivals
+        self.taxa, taught = candidates(interpreter, listed)
+        keys = {key_of(name) for taxon in self.taxa for name in (taxon.name, taxon.text)} if listed else ()
+        is_other = rivals.kinds > GROUP if not listed else rivals.kinds != GROUP
+        is_other[[row for _, row, is_own in interpreter.lexicon.tagged(keys) if is_own]] = False
+        self._texts = interpreter.embed(self.taxa)
+        self._others = rivals.embeddings(is_other)
+        self._sharpness, bonus = interpreter.bundle.manifest.get("calibration", {}).get("identify", SOFTMAX)
+        self.is_trained = np.array(
+            [one.row is not None and rivals.kinds[one.row] == TRAINED for one in self.taxa], bool
+        )
+        self._bonuses = bonus * self.is_trained
+        self._handicaps = _UNLISTED_HANDICAP * (rivals.kinds[is_other] <= SPECIES) - bonus * (
+            rivals.kinds[is_other] == TRAINED
+        )
+        self._space = interpreter.space
+        contests = {name: interpreter.taught_contest(name) for name in taught}
+        self._taught = {name: found[0] for name, found in contests.items() if found}
+        known = {taxon.name: taxon for taxon in interpreter.lexicon.taxa(self._taught)}
+        self._taught_taxa = [known.get(name) or _unknown(name, "taught") for name in self._taught]
+
+    def scores(self, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each photo's cosine with each candidate, and with each other text."""
+        return embeddings @ self._texts.T, embeddings @ self._others.T
+
+    def probabilities(self, embedding: np.ndarray) -> tuple[list[Taxon], np.ndarray]:
+        """A photo's probability for each candidate. A taught name takes its share first."""
+        own, others = (self._sharpness * scores for scores in self.scores(embedding[None]))
+        scores = np.concatenate([own + self._bonuses, others - self._handicaps], axis=1)
+        by_text = np.exp(scores[0, : len(self.taxa)] - log_sum_exp(scores))
+        photo = self._space.photos(embedding[None])
+        taught = np.array([contest.probabilities(photo)[0] for contest in self._taught.values()], float)
+        odds = taught / np.maximum(1 - taught, 1e-9)
+        return [*self._taught_taxa, *self.taxa], np.concatenate([odds, by_text]) / (1 + odds.sum())
+
+
+def identify(
+    interpreter: Interpreter, paths: Sequence[Path], listed: Sequence[str], k: int
+) -> Iterator[Identification]:
+    """A file that cannot be read is a result with a problem, so that it does not stop the rest."""
+    identifier = Identifier(interpreter, listed)
+    for path in paths:
+        try:
+            embedding = encode_photo(interpreter.bundle, path).embedding
+        except WildhashError as error:
+            yield Identification(path, None, [], str(error))
+        else:
+            yield Identification(path, *conclude(*identifier.probabilities(embedding), k))
+
+
+def candidates(interpreter: Interpreter, listed: Sequence[str]) -> tuple[list[Taxon], list[str]]:
+    """The species that a list stands for, and the taught names on it. With no list, all that are known."""
+    if not listed:
+        return interpreter.lexicon.species(), list(interpreter.taught.names().values())
+    taxa: dict[str, Taxon] = {}
+    taught = []
+    for name, reading in zip(listed, interpreter.read_names(listed), strict=True):
+        if reading and reading.taught:
+            taught.append(reading.taught)
+        taxa |= {taxon.name: taxon for taxon in (reading.members if reading else [_unknown(name, "species")])}
+    return list(taxa.values()), list(dict.fromkeys(taught))
+
+
+def conclude(taxa: Sequence[Taxon], probabilities: np.ndarray, k: int) -> tuple[Guess | None, list[Guess]]:
+    """The narrowest confident name, and the k likeliest candidates. It serves any kind of observation."""
+    likely = [(taxa[at], float(probabilities[at])) for at in np.argsort(-probabilities, kind="stable")[: max(k, 500)]]
+    totals: Counter[Taxon] = Counter()
+    for taxon, probability in likely:
+        totals[taxon] += probability  # type: ignore[assignment]
+    guesses = [Guess(taxon.name, taxon.english, taxon.rank, total) for taxon, total in totals.most_common(k)]
+    if guesses and guesses[0].probability >= CONFIDENT:
+        return guesses[0], guesses
+    for rank in _WIDER:
+        groups: Counter[str] = Counter()
+        for taxon, probability in likely:
+            if name := taxon.lineage[RANKS.index(rank)]:
+                groups[name] += probability  # type: ignore[assignment]
+        for name, total in groups.most_common(1):
+            if total >= CONFIDENT:
+                return Guess(name, None, rank, total), guesses
+    return None, guesses
+
+
+def _unknown(name: str, rank: str) -> Taxon:
+    """A name that no checklist has is still a text to compare."""
+    return Taxon(name, rank, None, None, (None,) * len(RANKS))

@@ -1,0 +1,64 @@
+"""Every observation that is likely enough to be what a query asks for, from all of the library and not a shortlist."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from wildhash.catalog import Catalog, Vectors
+from wildhash.errors import WildhashError
+from wildhash.index import rerank
+from wildhash.names import key_of
+from wildhash.search.confidence import PLAUSIBLE, Contest
+from wildhash.search.query import Query
+from wildhash.search.space import stored
+
+_BLOCK = 2048
+_ROUNDING = 1e-3
+
+
+def matching(query: Query, vectors: Vectors, ids: np.ndarray, least: float) -> np.ndarray:
+    """Those of `ids` whose probability is at least `least`, which is `PLAUSIBLE` or more."""
+    if query.is_void or not len(ids):
+        return ids[:0]
+    if (contest := query.contest) is None:
+        raise WildhashError("this bundle carries no names to weigh a query against. Export it again.")
+    ids = ids[_leads(contest, vectors, ids) >= contest.calibration.floor - _ROUNDING]
+    return ids[in_blocks(contest.probabilities, vectors, ids) >= least]
+
+
+def probabilities(query: Query, vectors: Vectors, ids: np.ndarray) -> list[float | None]:
+    """None for a query that has no calibration."""
+    if query.contest is None:
+        return [0.0 if query.is_void else None] * len(ids)
+    return in_blocks(query.contest.probabilities, vectors, ids).tolist()
+
+
+def in_blocks(compute: Callable[[np.ndarray], np.ndarray], vectors: Vectors, ids: np.ndarray) -> np.ndarray:
+    """One value for each observation, with only a block of them in memory at once."""
+    blocks = [compute(stored(vectors, ids[at : at + _BLOCK])) for at in range(0, len(ids), _BLOCK)]
+    return np.concatenate(blocks) if blocks else np.zeros(0, np.float32)
+
+
+def live_ids(catalog: Catalog, rows: int, allowed: np.ndarray | None) -> np.ndarray:
+    """The observations that the library holds and an index's bitmap allows."""
+    mask = np.ones(rows, bool) if allowed is None else np.unpackbits(allowed, count=rows, bitorder="little").view(bool)
+    mask[catalog.removed_after(0)] = False
+    return np.flatnonzero(mask)
+
+
+def in_taxa(taxa: Sequence[Query], catalog: Catalog, ids: np.ndarray) -> np.ndarray:
+    """For each of `ids`, whether it plausibly shows a member of one of the taxa, or its package labels it as one."""
+    members = [one for taxon in taxa if taxon.reading for one in (*taxon.reading.members, *taxon.reading.taxa)]
+    names, key = {name for one in members for name in (one.name, one.text)}, cache(key_of)
+    labels = catalog.labels(ids.tolist())
+    keys = set(map(key_of, names)) if labels else set()
+    labelled = np.array([id for id, label in labels if key(label) in keys], np.int64)
+    return np.isin(ids, np.concatenate([labelled, *(matching(one, catalog.vectors, ids, PLAUSIBLE) for one in taxa)]))
+
+
+def _leads(contest: Contest, vectors: Vectors, ids: np.ndarray) -> np.ndarray:
+    if vectors.pin.codes_only or contest.average is None or len(contest.own) > 1:
+        return in_blocks(contest.leads, vectors, ids)
+    towards = (contest.own[0] - contest.average) * np.float32(contest.calibration.sharpness)
+    return rerank(towards, vectors.embeddings.rows(int(ids.max()) + 1), ids) + float(towards @ vectors.pin.centre)

@@ -1,0 +1,109 @@
+"""Example photos: into the library, on to a new tower, and out as a training manifest."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from wildhash.catalog import digest_of
+from wildhash.errors import WildhashError
+from wildhash.media.photo import PhotoFile, read_photo
+from wildhash.model import Bundle
+from wildhash.names import Lexicon, key_of
+from wildhash.names.lexicon import RANKS
+from wildhash.names.reading import LONGEST_TAUGHT
+from wildhash.names.spelling import tokens_of
+from wildhash.search.interpreter import Interpreter
+from wildhash.search.taught import Example, Lesson, Taught
+from wildhash.tables import write_csv
+
+MOST_EXAMPLES = 10_000  # in one call
+_KEPT_SIDE = 512  # of the shorter side: enough for a tower twice as sharp as the default
+
+
+def teach(interpreter: Interpreter, name: str, paths: Sequence[str], counter_paths: Sequence[str]) -> Lesson:
+    """All of the examples are stored, or none. Any name of a known species teaches that species."""
+    name = taught_name(interpreter, name)
+    if not key_of(name) or len(tokens_of(name)) > LONGEST_TAUGHT:
+        raise WildhashError(f"'{name}' cannot be searched as a name. Use 1 to {LONGEST_TAUGHT} words.")
+    sides = [*((path, False) for path in paths), *((path, True) for path in counter_paths)]
+    if not sides or len(sides) > MOST_EXAMPLES:
+        raise WildhashError(f"there are {len(sides):,} photos to teach from. Give 1 to {MOST_EXAMPLES:,}.")
+    examples: dict[bytes, Example] = {}
+    for done, (path, is_counter) in enumerate(sides, 1):
+        example = photo_example(path, is_counter, interpreter.bundle)
+        if examples.setdefault(example.digest, example).is_counter != is_counter:
+            raise WildhashError(f"{path} is both an example and a counter-example. Leave one out.")
+        interpreter.progress("Teaching", done, len(sides))
+    interpreter.taught.put(key_of(name), name, list(examples.values()))
+    return next(lesson for lesson in interpreter.taught.lessons() if lesson.name == name)
+
+
+def unteach(interpreter: Interpreter, name: str) -> None:
+    if (key := key_of(taught_name(interpreter, name))) not in interpreter.taught.names():
+        raise WildhashError(f"'{name}' has not been taught. See: wildhash teach --list")
+    interpreter.taught.forget(key)
+
+
+def taught_name(interpreter: Interpreter, name: str) -> str:
+    """What a name's examples are kept under: the scientific name, if it is one species' name."""
+    reading = interpreter.read(name)
+    if reading.is_bare and reading.taught:
+        return reading.taught
+    is_species = reading.is_bare and len(reading.taxa) == 1 and reading.taxa[0].rank not in RANKS
+    # A lone word in another language is more likely an individual's name, or a local one, that it happens to spell.
+    if is_species and (" " in reading.typed or key_of(reading.typed) == key_of(reading.text) or not name.isascii()):
+        return reading.taxa[0].name
+    return reading.typed
+
+
+def photo_example(path: str, is_counter: bool, bundle: Bundle) -> Example:
+    embedding = bundle.embed_photo(read_photo(path, bundle.photo_side).image)
+    image, kept = read_photo(path, _KEPT_SIDE).image, io.BytesIO()
+    if (scale := _KEPT_SIDE / min(image.size)) < 1:
+        image = image.resize((round(image.width * scale), round(image.height * scale)))
+    image.info.clear()  # The copy says nothing of where it was taken.
+    image.save(kept, "JPEG", quality=95)
+    with Path(path).open("rb") as file:
+        return Example(digest_of(file), "photo", is_counter, bundle.photo_id, embedding, kept.getvalue())
+
+
+def encoded_again(taught: Taught, key: str, name: str, bundle: Bundle) -> list[Example]:
+    """A name's photos, on this bundle's tower."""
+    examples = [
+        example._replace(
+            tower=bundle.photo_id,
+            embedding=bundle.embed_photo(PhotoFile(io.BytesIO(example.media)).decode(bundle.photo_side).image),
+        )
+        if example.tower != bundle.photo_id
+        else example
+        for example in taught.examples(key, "photo", with_media=True)
+    ]
+    with suppress(WildhashError):  # A library on a read-only disk can still be searched.
+        taught.put(key, name, examples)
+    return examples
+
+
+def export_manifest(taught: Taught, lexicon: Lexicon, folder: Path) -> Path:
+    """The example photos, beside a table that `wildhash train --data` reads. Counter-examples name no species."""
+    if not (names := taught.names()):
+        raise WildhashError("nothing has been taught to this library. See: wildhash teach --help")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise WildhashError(f"{folder} is in use. Name a new or empty folder for the examples.")
+
+    def rows() -> Iterator[dict[str, str | None]]:
+        for number, (key, name) in enumerate(sorted(names.items()), 1):
+            row: dict[str, str | None] = {"split": "train", "common_name": name}
+            for taxon in lexicon.taxa([name]):
+                row |= {"scientific_name": taxon.name, "common_name": taxon.english}
+                row |= dict(zip(RANKS, taxon.lineage, strict=True))
+            for example in taught.examples(key, "photo", with_media=True):
+                if not example.is_counter:
+                    path = f"{number}-{example.digest.hex()[:12]}.jpg"
+                    (folder / path).write_bytes(example.media)
+                    yield {"path": path, **row}
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with (manifest := folder / "manifest.csv").open("w", encoding="utf-8", newline="") as file:
+        write_csv(rows(), ["path", "split", "scientific_name", "common_name", *RANKS], file)
+    return manifest
