@@ -41,15 +41,17 @@ def rival_entries(species: Sequence[Species]) -> list[Entry]:
 def rival_tensors(model: HashModel, entries: Sequence[Entry]) -> bytes:
     """The file that `wildhash.search.rivals.Rivals` reads."""
     feed = Feed(model, "text", [entry["text"] for entry in entries], fast_precision(model.centre.device))
-    embeddings = refined(model.refiner, feed.embeddings().float()).numpy()
-    return pack_rivals(entries, embeddings, model.prototypes.numpy())
+    plain = feed.embeddings().float()
+    return pack_rivals(entries, refined(model.refiner, plain).numpy(), plain.numpy(), model.prototypes.numpy())
 
 
-def pack_rivals(entries: Sequence[Entry], embeddings: np.ndarray, prototypes: np.ndarray) -> bytes:
+def pack_rivals(entries: Sequence[Entry], embeddings: np.ndarray, plain: np.ndarray, prototypes: np.ndarray) -> bytes:
+    """`plain` are the embeddings before the refiner, as a name is understood inside a sentence."""
     centre = embeddings.mean(axis=0)
     return safetensors.numpy.save(
         {
             "rows": quantise(embeddings, centre),
+            "plain": quantise(plain[: sum(entry["kind"] == "trained" for entry in entries)], centre),
             "centre": centre,
             "lengths": np.linalg.norm(embeddings - centre, axis=1),
             "kinds": np.array([KINDS.index(entry["kind"]) for entry in entries], np.uint8),
