@@ -13,9 +13,9 @@ import wordfreq
 from wordnet import ANIMAL, PLANT, first_sense, read_index, read_nouns
 
 from wildhash.names.spelling import key_of
-from wildhash.names.words import FILE, Use, hash_of
+from wildhash.names.words import CODES, FILE, Use, hash_of
 
-ENGLISH_WORDS, FOREIGN_WORDS, ALWAYS_ORDINARY = 60_000, 4000, 3000
+ENGLISH_WORDS, FOREIGN_WORDS, BASIC_WORDS, ALWAYS_ORDINARY = 60_000, 4000, 400, 3000
 LIVING = (ANIMAL, PLANT)
 
 folder = Path(sys.argv[1])
@@ -49,6 +49,6 @@ for rank, word in enumerate(wordfreq.top_n_list("en", ENGLISH_WORDS)):
     if word.isascii() and word.isalpha() and (use := english_uses(word, rank)):
         uses[hash_of(key_of(word))] |= use
 for language in sorted(wordfreq.available_languages("small").keys() - {"en"}):
-    for word in wordfreq.top_n_list(language, FOREIGN_WORDS, "small"):
-        uses[hash_of(key_of(word))] |= Use.FOREIGN
-FILE.write_bytes(np.array(sorted(hashed | use for hashed, use in uses.items()), "<u4").tobytes())
+    for rank, word in enumerate(wordfreq.top_n_list(language, FOREIGN_WORDS, "small")):
+        uses[hash_of(key_of(word))] |= Use.FOREIGN | Use.BASIC if rank < BASIC_WORDS else Use.FOREIGN
+FILE.write_bytes(np.array(sorted(hashed | CODES.index(use) for hashed, use in uses.items()), "<u4").tobytes())

@@ -52,6 +52,7 @@ class Zoo:
         centre = texts.mean(axis=0)
         tensors = {
             "rows": quantise(texts, centre),
+            "plain": quantise(texts[:3], centre),
             "centre": centre,
             "lengths": np.linalg.norm(texts - centre, axis=1),
             "kinds": np.array([KINDS.index(row[0]) for row in CARRIED], np.uint8),

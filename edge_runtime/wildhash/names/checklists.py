@@ -172,8 +172,8 @@ def _with_language(rows: Rows) -> Iterator[tuple[Row, str]]:
 
 def _guess_language(names: Sequence[str]) -> str:
     """Only English matters, since the text tower is given the English name."""
-    english = sum(all(Use.ENGLISH in uses_of(token.key) for token in tokens_of(name)) for name in names)
-    return "en" if 2 * english > len(names) else ""
+    english = sum(Use.ENGLISH in uses_of(token.key) for name in names for token in tokens_of(name)[-1:])
+    return "en" if 2 * english >= len(names) else ""
 
 
 def _lineage(row: Row, links: Links) -> dict[str, str]:

@@ -9,6 +9,7 @@ from wildhash.names.words import Use, uses_of
 
 _ENDINGS = ("s", "es", "n", "en")  # of plurals and cases
 _SHORTEST_STEM = 4
+_PARTICLES = "的在和与有是只头匹群条张のがとはをに"  # and measure words, which part a name from its neighbours
 _LONGEST_TRAIT = 4  # in words
 LONGEST_TAUGHT = 12
 # Traits that mean nothing else, so that they may be a whole query. "Forest" or "ground" needs a group after it.
@@ -137,9 +138,7 @@ def _name_at(
         if rank:
             taxa = tuple(taxon for taxon in lexicon.taxa(name.taxon for name in names) if taxon.rank == rank)
         else:
-            words, is_whole = tokens[start:end], end - start == len(tokens)
-            typed = text[words[0].start : words[-1].end]
-            taxa = _best([name for name in names if _is_meant(name, typed, words, is_whole)], lexicon)
+            taxa = _best([name for name in names if _is_meant(name, text, tokens, start, end, lexicon)], lexicon)
         if taxa:
             return _named(first, end, taxa, lexicon, taught)
     return None
@@ -150,24 +149,31 @@ def _named(first: int, end: int, taxa: tuple[Taxon, ...], lexicon: Lexicon, taug
     return _Span(first, end, taxa, taught.get(key_of(taxa[0].name)) if len(taxa) == 1 else None, (), members)
 
 
-def _is_meant(name: Name, typed: str, words: Sequence[Token], is_whole: bool) -> bool:
-    """Whether these words, which spell the name, were meant as it."""
-    key = _key(words)
-    if is_unspaced(typed):
-        return is_whole or (len(words) > 1 and Use.FOREIGN not in uses_of(key))
-    if len(words) > 1:
-        if all(Use.ENGLISH in uses_of(word.key) for word in words):
-            if len(tokens_of(name.name)) == 1 or name.language not in ("en", SCIENTIFIC):
-                return False  # "red wing" is no redwing
-            return is_whole or name.language == SCIENTIFIC or not _is_ordinary_phrase(words)
-        return is_whole or len(tokens_of(name.name)) > 1
+def _is_meant(name: Name, text: str, tokens: Sequence[Token], start: int, end: int, lexicon: Lexicon) -> bool:
+    """Whether the words from `start` to `end`, which spell the name, were meant as it."""
+    words, is_whole = tokens[start:end], end - start == len(tokens)
+    typed, key = text[words[0].start : words[-1].end], _key(words)
     uses, is_exact = uses_of(key), key_of(name.name) == key
-    if Use.ENGLISH in uses and name.language != "en":
+    if is_unspaced(typed):
+        # One character is mostly part of a longer word, as the leopard is of the seal.
+        edges = text[: words[0].start][-1:] + text[words[-1].end :][:1]
+        if len(words) == 1 and any(is_unspaced(edge) and edge not in _PARTICLES for edge in edges):
+            return False
+    elif len(words) > 1:
+        if all(Use.ENGLISH in uses_of(word.key) for word in words):
+            if len(tokens_of(name.name)) == 1 or (name.language not in ("en", SCIENTIFIC) and typed.isascii()):
+                return False  # "red wing" is no redwing
+            return is_whole or name.language != "en" or not _is_ordinary_phrase(words)
+        return is_whole or len(tokens_of(name.name)) > 1
+    elif Use.ENGLISH in uses and typed.isascii():
+        if name.language == "en":
+            return (is_whole and is_exact) or Use.ORDINARY not in uses
         # "Star" is a starling in German, and Idea is a genus of butterflies.
         return name.language == SCIENTIFIC and is_exact and Use.ORDINARY not in uses and typed[0].isupper()
-    if is_whole and is_exact:
+    if (is_whole and is_exact) or Use.FOREIGN not in uses:
         return True
-    return Use.ORDINARY not in uses and (Use.FOREIGN not in uses or Use.ENGLISH in uses)
+    # A frequent word that names a well-known species is frequent for that reason.
+    return Use.BASIC not in uses and any(taxon.row is not None for taxon in lexicon.taxa([name.taxon]))
 
 
 def _is_ordinary_phrase(words: Sequence[Token]) -> bool:

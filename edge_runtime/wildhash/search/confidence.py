@@ -26,10 +26,11 @@ class Calibration(NamedTuple):
     lead: float
     bias: float
     floor: float  # the least lead of any plausible hit
+    trained: float = 0  # added to the sharpened score of each rival that is a trained species
 
 
-# By the kind of query. Fitted for the default recipe by `wildhash_export.calibration`, on photos and species held out
-# of its training. A bundle exported with --calibrate carries its own.
+# By the kind of query. scripts/calibrate.py fitted them for the default recipe, on photos and species held out of
+# its training. A bundle may carry its own.
 CALIBRATIONS = {
     "trained": Calibration(100, 1.0, 0.0, 0.0, 5.0),
     "species": Calibration(100, 1.0, 0.0, 1.0, 5.0),
@@ -60,6 +61,7 @@ class Contest:
     own: np.ndarray  # a group has a row for each member
     rivals: np.ndarray
     handicaps: np.ndarray  # taken off each rival's sharpened score
+    is_trained: np.ndarray  # of each rival
     average: np.ndarray | None = None  # what the lead is over; None for examples, which are compared about `origin`
     origin: np.ndarray | None = None
     context: np.ndarray | None = None  # what the rest of a sentence adds to its subject
@@ -78,12 +80,21 @@ class Contest:
 
     def evidence(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The margin and the lead of each observation, sharpened."""
-        sharpened = self.placed(observations) * np.float32(self.calibration.sharpness)
-        own = sharpened @ self.own.T
-        lead = own.max(axis=1) - (0 if self.average is None else sharpened @ self.average)
+        return self.weighed(*self.cosines(observations))
+
+    def cosines(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """With the query's rows and with its rivals, less that with the average text."""
+        placed = self.placed(observations)
+        average = 0 if self.average is None else (placed @ self.average)[:, None]
+        return placed @ self.own.T - average, placed @ self.rivals.T - average
+
+    def weighed(self, own: np.ndarray, rivals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sharpness, bonus = np.float32(self.calibration.sharpness), np.float32(self.calibration.trained)
+        lead = sharpness * own.max(axis=1)
         if not len(self.rivals):
             return lead - self.calibration.floor, lead
-        return log_sum_exp(own) - log_sum_exp(sharpened @ self.rivals.T - self.handicaps), lead
+        bar = log_sum_exp(sharpness * rivals + (bonus * self.is_trained - self.handicaps))
+        return log_sum_exp(sharpness * own) - bar, lead
 
     def leads(self, observations: np.ndarray) -> np.ndarray:
         """The lead alone, which is cheap, and rules most observations out."""

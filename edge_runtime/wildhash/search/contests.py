@@ -67,12 +67,14 @@ class Contests:
         others = placed(self.rivals.prototypes) if Rivals.are_in(space.bundle) else own[:0]
         others = others[others @ own[0] < _SAME_SPECIES.get(len(examples), _SAME_SPECIES_FOR_MORE)]
         others = np.concatenate([others, placed(counters)])
-        return Contest(kind, self._calibration(kind), own, others, np.zeros(len(others), "f"), origin=space.origin)
+        none = np.zeros(len(others), np.float32)
+        return Contest(kind, self._calibration(kind), own, others, none, none.astype(bool), origin=space.origin)
 
     def _of_texts(self, kind: str, own: np.ndarray, rows: np.ndarray, handicaps: np.ndarray) -> Contest:
         texts = self._space.texts
         rivals, average = texts(self.rivals.embeddings(rows)), texts(self.rivals.centre[None])[0]
-        return Contest(kind, self._calibration(kind), texts(own), rivals, handicaps.astype(np.float32), average)
+        is_trained = self.rivals.kinds[rows] == TRAINED
+        return Contest(kind, self._calibration(kind), texts(own), rivals, handicaps.astype("f"), is_trained, average)
 
     def _calibration(self, kind: str) -> Calibration:
         return calibration_for(kind, self._space.codes_only, self._space.bundle.manifest)

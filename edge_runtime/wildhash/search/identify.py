@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,16 +12,23 @@ import numpy as np
 from wildhash.errors import WildhashError
 from wildhash.names import Taxon, key_of
 from wildhash.names.lexicon import RANKS
+from wildhash.search.clip_examples import ClipExample, Span, clip_example
 from wildhash.search.confidence import CONFIDENT, log_sum_exp
 from wildhash.search.interpreter import Interpreter
 from wildhash.search.query import encode_photo
 from wildhash.search.rivals import GROUP, SPECIES, TRAINED
+from wildhash.search.sound_names import sound_probabilities
 
 _WIDER = ("genus", "family", "order", "class")
-# What scores are multiplied by, and how much is added for a trained species. Fitted like `confidence.CALIBRATIONS`.
-SOFTMAX = (100.0, 0.0)
 # A list says what lives there, so a species that is not on it must fit far better to take the probability away.
 _UNLISTED_HANDICAP = 5.0
+
+
+class Softmax(NamedTuple):
+    """Fitted like `confidence.CALIBRATIONS`."""
+
+    sharpness: float = 100  # what scores are multiplied by
+    trained: float = 0  # and what is then added for a trained species
 
 
 class Guess(NamedTuple):
@@ -36,10 +44,11 @@ class Identification:
     answer: Guess | None  # the narrowest name that is confident
     guesses: list[Guess]  # the likeliest species
     problem: str | None = None  # why the file could not be read
+    note: str | None = None  # what else the user should know
 
     def as_dict(self) -> dict[str, Any]:
         answer, guesses = self.answer and self.answer._asdict(), [guess._asdict() for guess in self.guesses]
-        return {"path": self.path, "answer": answer, "guesses": guesses, "problem": self.problem}
+        return {"path": self.path, "answer": answer, "guesses": guesses, "problem": self.problem, "note": self.note}
 
 
 class Identifier:
@@ -51,30 +60,27 @@ class Identifier:
         keys = {key_of(name) for taxon in self.taxa for name in (taxon.name, taxon.text)} if listed else ()
         is_other = rivals.kinds > GROUP if not listed else rivals.kinds != GROUP
         is_other[[row for _, row, is_own in interpreter.lexicon.tagged(keys) if is_own]] = False
-        self._texts = interpreter.embed(self.taxa)
-        self._others = rivals.embeddings(is_other)
-        self._sharpness, bonus = interpreter.bundle.manifest.get("calibration", {}).get("identify", SOFTMAX)
-        self.is_trained = np.array(
-            [one.row is not None and rivals.kinds[one.row] == TRAINED for one in self.taxa], bool
-        )
-        self._bonuses = bonus * self.is_trained
-        self._handicaps = _UNLISTED_HANDICAP * (rivals.kinds[is_other] <= SPECIES) - bonus * (
-            rivals.kinds[is_other] == TRAINED
-        )
+        self._texts = np.concatenate([interpreter.embed(self.taxa), rivals.embeddings(is_other)])
+        own = [SPECIES if taxon.row is None else rivals.kinds[taxon.row] for taxon in self.taxa]
+        self._is_trained = np.concatenate([own, rivals.kinds[is_other]]) == TRAINED
+        self._handicaps = _UNLISTED_HANDICAP * np.pad(rivals.kinds[is_other] <= SPECIES, (len(own), 0))
+        self._softmax = Softmax(*interpreter.bundle.manifest.get("calibration", {}).get("identify", ()))
         self._space = interpreter.space
         contests = {name: interpreter.taught_contest(name) for name in taught}
         self._taught = {name: found[0] for name, found in contests.items() if found}
         known = {taxon.name: taxon for taxon in interpreter.lexicon.taxa(self._taught)}
         self._taught_taxa = [known.get(name) or _unknown(name, "taught") for name in self._taught]
 
-    def scores(self, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each photo's cosine with each candidate, and with each other text."""
-        return embeddings @ self._texts.T, embeddings @ self._others.T
+    def cosines(self, embeddings: np.ndarray) -> np.ndarray:
+        """Of each photo with each candidate, and then with each other text."""
+        return embeddings @ self._texts.T
+
+    def weighed(self, cosines: np.ndarray, softmax: Softmax) -> np.ndarray:
+        return softmax.sharpness * cosines + (softmax.trained * self._is_trained - self._handicaps).astype(np.float32)
 
     def probabilities(self, embedding: np.ndarray) -> tuple[list[Taxon], np.ndarray]:
         """A photo's probability for each candidate. A taught name takes its share first."""
-        own, others = (self._sharpness * scores for scores in self.scores(embedding[None]))
-        scores = np.concatenate([own + self._bonuses, others - self._handicaps], axis=1)
+        scores = self.weighed(self.cosines(embedding[None]), self._softmax)
         by_text = np.exp(scores[0, : len(self.taxa)] - log_sum_exp(scores))
         photo = self._space.photos(embedding[None])
         taught = np.array([contest.probabilities(photo)[0] for contest in self._taught.values()], float)
@@ -83,17 +89,37 @@ class Identifier:
 
 
 def identify(
-    interpreter: Interpreter, paths: Sequence[Path], listed: Sequence[str], k: int
+    interpreter: Interpreter, paths: Sequence[Path], listed: Sequence[str], k: int, at: str | Span | None = None
 ) -> Iterator[Identification]:
     """A file that cannot be read is a result with a problem, so that it does not stop the rest."""
-    identifier = Identifier(interpreter, listed)
+    identifier = cache(lambda: Identifier(interpreter, listed))
+
+    def seen(path: Path, embedding: np.ndarray) -> Identification:
+        return Identification(path, *conclude(*identifier().probabilities(embedding), k))
+
+    def heard(path: Path, clip: ClipExample) -> Identification:
+        tower = interpreter.listener().tower
+        taxa, chances = sound_probabilities(interpreter, clip.embed_sound(tower), listed)
+        answer, guesses = conclude(taxa, chances, k)
+        # Voices do not compete, so those of a group can add up to more than certainty.
+        answer = answer and answer._replace(probability=min(1.0, answer.probability))
+        return Identification(path, answer, guesses, note=tower.deafness(clip.sample_rate))
+
     for path in paths:
         try:
-            embedding = encode_photo(interpreter.bundle, path).embedding
+            clip = clip_example(path, at)
+            if clip and not clip.is_video:
+                yield heard(path, clip)
+                continue
+            frames = (
+                clip.embed_frames(interpreter.bundle) if clip else [encode_photo(interpreter.bundle, path).embedding]
+            )
         except WildhashError as error:
             yield Identification(path, None, [], str(error))
         else:
-            yield Identification(path, *conclude(*identifier.probabilities(embedding), k))
+            yield max(
+                (seen(path, frame) for frame in frames), key=lambda one: [guess.probability for guess in one.guesses]
+            )
 
 
 def candidates(interpreter: Interpreter, listed: Sequence[str]) -> tuple[list[Taxon], list[str]]:

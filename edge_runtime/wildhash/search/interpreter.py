@@ -2,16 +2,16 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from wildhash.errors import WildhashError
-from wildhash.model import Progress
+from wildhash.model import Bundle, Progress
 from wildhash.model.arrays import unit
 from wildhash.names import Lexicon, Name, Reading, Taxon, key_of, read_name, read_query
 from wildhash.names.lexicon import RANKS
@@ -25,6 +25,11 @@ from wildhash.search.query import Query, clean_text, encode_photo, encode_text
 from wildhash.search.rivals import Rivals
 from wildhash.search.space import Space
 from wildhash.search.taught import Taught
+
+if TYPE_CHECKING:
+    from wildhash.model.sound import Bridge
+    from wildhash.search.listener import Listener
+    from wildhash.search.sound_query import SoundQuery
 
 _MOST_MEMBERS_ENCODED = 64  # for one group, besides those that the bundle carries
 _MOST_PROBES = 8
@@ -43,7 +48,10 @@ class _Known(NamedTuple):
 class Interpreter:
     """For one library and bundle. It sees what any process imports or teaches. Threads may share it."""
 
-    def __init__(self, library: Path, space: Space, progress: Progress) -> None:
+    def __init__(self, library: Path, space: Space, progress: Progress, bridge: "Callable[[Bundle], Bridge]") -> None:
+        """`bridge` finds the library's sound tower. It is called only when sound is at stake."""
+        self._bridge = bridge
+        self._listener: Listener | None = None
         self.space, self.bundle, self.progress = space, space.bundle, progress
         self.contests, self.taught = Contests(space), Taught(library)
         self._library = library
@@ -91,12 +99,20 @@ class Interpreter:
             return self.encode(text, as_name=True)
         return self.encode_taxon(text)
 
-    def encode_like(self, path: str | os.PathLike[str]) -> Query:
-        query = encode_photo(self.bundle, path)
-        if not Rivals.are_in(self.bundle):
-            return query
-        example = query.embedding[None]
-        return query._replace(contest=self.contests.of_examples("example", example, example[:0]))
+    def encode_like(self, path: str | os.PathLike[str], at: str | tuple[float, float] | None = None) -> Query:
+        """`at` is a stretch of a recording or video."""
+        from wildhash.search.clip_examples import clip_example
+
+        if (clip := clip_example(path, at)) is None:
+            return self.with_sound(self.encode_examples(encode_photo(self.bundle, path).embedding[None]))
+        from wildhash.search.listener import encode_clip
+
+        return encode_clip(self, clip)
+
+    def encode_examples(self, examples: np.ndarray) -> Query:
+        embedding = unit(examples.mean(axis=0))
+        contest = self.contests.of_examples("example", examples, examples[:0]) if Rivals.are_in(self.bundle) else None
+        return Query(embedding, self.bundle.photo_logits(embedding[None])[0], self.bundle.code_id, contest=contest)
 
     def encode_reading(self, reading: Reading) -> Query:
         if reading.taught and (contest := self.taught_contest(reading.taught)):
@@ -112,7 +128,19 @@ class Interpreter:
         else:
             query = encode_text(self.bundle, reading.text)
             query = query._replace(contest=self.contests.of_text(reading.text, query.embedding, self.lexicon))
-        return query._replace(reading=reading)
+        return self.with_sound(query._replace(reading=reading))
+
+    def listener(self) -> "Listener":
+        from wildhash.search.listener import Listener
+
+        bridge = self._bridge(self.bundle)
+        if (kept := self._listener) is None or kept.bridge is not bridge:
+            kept = self._listener = Listener(self, bridge)
+        return kept
+
+    def with_sound(self, query: Query, translate: "Callable[[Listener], SoundQuery] | None" = None) -> Query:
+        made = cache(translate or (lambda listener: listener.translate(query)))
+        return query._replace(sound=lambda: made(self.listener()))
 
     def taught_contest(self, name: str) -> tuple[Contest, np.ndarray] | None:
         """With the embeddings of its examples. None if it was taught with no photo."""
@@ -146,14 +174,14 @@ class Interpreter:
         return [*taught, *known.lexicon.complete(text, limit)][:limit]
 
     def _of_species(self, reading: Reading) -> Query:
+        """What was learned of a trained name carries over into a sentence."""
         own = self.embed(reading.members)
-        if reading.is_bare:
-            contest = self.contests.of_taxa(own, reading.members, (), self.lexicon)
-            return Query(own[0], self.bundle.text_logits(own)[0], self.bundle.code_id, contest=contest)
-        query = encode_text(self.bundle, reading.text)
-        rest = reading.text.replace(reading.subject, " ", 1)
-        contest = self.contests.of_taxa(own, reading.members, (), self.lexicon, rest)
-        return query._replace(contest=replace(contest, context=self._context(reading)))
+        rest = "" if reading.is_bare else reading.text.replace(reading.subject, " ", 1)
+        contest, embedding = self.contests.of_taxa(own, reading.members, (), self.lexicon, rest), own
+        if not reading.is_bare:
+            sentence, alone = self._sentence_and_subject(reading)
+            contest, embedding = replace(contest, context=self._context(reading)), unit(own + sentence - alone)
+        return Query(embedding[0], self.bundle.text_logits(embedding)[0], self.bundle.code_id, contest=contest)
 
     def _of_group(self, reading: Reading) -> Query:
         """An observation scores as it does for the member that fits it best."""
@@ -179,10 +207,15 @@ class Interpreter:
         return Query(embedding, logits, self.bundle.code_id, contest=contest, scorer=partial(_likeness, contest))
 
     def _context(self, reading: Reading) -> np.ndarray:
-        is_species = len(reading.members) == 1 and reading.members[0].text == reading.subject
-        subject = self.embed(reading.members)[0] if is_species else encode_text(self.bundle, reading.subject).embedding
-        sentence, alone = self.space.texts(np.stack([encode_text(self.bundle, reading.text).embedding, subject]))
+        sentence, alone = self.space.texts(self._sentence_and_subject(reading))
         return sentence - alone
+
+    def _sentence_and_subject(self, reading: Reading) -> np.ndarray:
+        if reading.taxa and (row := reading.taxa[0].row) is not None:
+            subject = self.contests.rivals.in_a_sentence(row)
+        else:
+            subject = encode_text(self.bundle, reading.subject).embedding
+        return np.stack([encode_text(self.bundle, reading.text).embedding, subject])
 
     def _known(self) -> _Known:
         editions = imported_edition(self._library), self.taught.edition()

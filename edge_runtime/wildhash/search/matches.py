@@ -13,6 +13,8 @@ from wildhash.search.confidence import PLAUSIBLE, Contest
 from wildhash.search.query import Query
 from wildhash.search.space import stored
 
+Matcher = Callable[[Query, np.ndarray, float], np.ndarray]  # `matching`, for pictures and sound alike
+
 _BLOCK = 2048
 _ROUNDING = 1e-3
 
@@ -24,14 +26,14 @@ def matching(query: Query, vectors: Vectors, ids: np.ndarray, least: float) -> n
     if (contest := query.contest) is None:
         raise WildhashError("this bundle carries no names to weigh a query against. Export it again.")
     ids = ids[_leads(contest, vectors, ids) >= contest.calibration.floor - _ROUNDING]
-    return ids[in_blocks(contest.probabilities, vectors, ids) >= least]
+    return ids[query.trust * in_blocks(contest.probabilities, vectors, ids) >= least]
 
 
 def probabilities(query: Query, vectors: Vectors, ids: np.ndarray) -> list[float | None]:
     """None for a query that has no calibration."""
     if query.contest is None:
         return [0.0 if query.is_void else None] * len(ids)
-    return in_blocks(query.contest.probabilities, vectors, ids).tolist()
+    return (query.trust * in_blocks(query.contest.probabilities, vectors, ids)).tolist()
 
 
 def in_blocks(compute: Callable[[np.ndarray], np.ndarray], vectors: Vectors, ids: np.ndarray) -> np.ndarray:
@@ -47,14 +49,14 @@ def live_ids(catalog: Catalog, rows: int, allowed: np.ndarray | None) -> np.ndar
     return np.flatnonzero(mask)
 
 
-def in_taxa(taxa: Sequence[Query], catalog: Catalog, ids: np.ndarray) -> np.ndarray:
+def in_taxa(taxa: Sequence[Query], catalog: Catalog, matches: Matcher, ids: np.ndarray) -> np.ndarray:
     """For each of `ids`, whether it plausibly shows a member of one of the taxa, or its package labels it as one."""
     members = [one for taxon in taxa if taxon.reading for one in (*taxon.reading.members, *taxon.reading.taxa)]
     names, key = {name for one in members for name in (one.name, one.text)}, cache(key_of)
     labels = catalog.labels(ids.tolist())
     keys = set(map(key_of, names)) if labels else set()
     labelled = np.array([id for id, label in labels if key(label) in keys], np.int64)
-    return np.isin(ids, np.concatenate([labelled, *(matching(one, catalog.vectors, ids, PLAUSIBLE) for one in taxa)]))
+    return np.isin(ids, np.concatenate([labelled, *(matches(one, ids, PLAUSIBLE) for one in taxa)]))
 
 
 def _leads(contest: Contest, vectors: Vectors, ids: np.ndarray) -> np.ndarray:

@@ -28,6 +28,7 @@ class Rivals:
             raise WildhashError(f"the bundle '{bundle.name}' carries no names. Export it again.")
         tensors = safetensors.numpy.load(_checked(bundle, RIVALS))
         self._rows, self._lengths, self._prototypes = tensors["rows"], tensors["lengths"], tensors["prototypes"]
+        self._plain = tensors["plain"]
         self.centre: np.ndarray = tensors["centre"]
         self.kinds: np.ndarray = tensors["kinds"]
         self.everyone = np.arange(len(self.kinds))
@@ -43,6 +44,10 @@ class Rivals:
 
     def embeddings(self, rows: Any) -> np.ndarray:
         return restore(self._rows[rows], self.centre)
+
+    def in_a_sentence(self, row: int) -> np.ndarray:
+        """A name as the text tower itself understands it. Only a trained name that stands alone is refined."""
+        return restore((self._plain if row < len(self._plain) else self._rows)[[row]], self.centre)[0]
 
     def against(self, own: np.ndarray, allies: np.ndarray, count: int) -> np.ndarray:
         """The rows worth scoring against these texts: the `count` most alike, the scenes, and a spread of others."""

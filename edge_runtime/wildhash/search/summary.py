@@ -14,10 +14,11 @@ from wildhash.catalog.selection import DAY_S, NO_DAY
 from wildhash.names import Taxon
 from wildhash.search.confidence import CONFIDENT
 from wildhash.search.interpreter import Interpreter
-from wildhash.search.matches import in_blocks, matching
+from wildhash.search.matches import in_blocks
 from wildhash.search.query import Query
 from wildhash.search.rivals import GROUP
 from wildhash.search.searcher import Searcher
+from wildhash.search.sound_names import names_heard
 
 _EPOCH = date(1970, 1, 1)
 _LONGEST_SILENCE_DAYS = 30  # between two captures, for a device with no stated dates to count as running
@@ -46,13 +47,15 @@ def summarise(
     queries = [interpreter.encode_listed(name) for name in species]
     ids, vectors = searcher.passing(where, [*map(interpreter.encode_taxon, where.taxon)]), catalog.vectors
     if not species:
+        heard = searcher.are_heard(ids)
         names = [
-            *(taxon.name for taxon in _likely_species(interpreter, vectors, ids)),
+            *(taxon.name for taxon in _likely_species(interpreter, vectors, ids[~heard])),
+            *(names_heard(interpreter, catalog, ids[heard]) if heard.any() else ()),
             *interpreter.taught.names().values(),
         ]
         queries = [interpreter.encode(name, as_name=True) for name in names]
     found = [
-        (query, Events(*searcher.events(matching(query, vectors, ids, CONFIDENT), gap_s)))
+        (query, Events(*searcher.events(searcher.matching(query, ids, CONFIDENT), gap_s)))
         for query in {_names(query): query for query in queries}.values()
     ]
     found = [(query, events) for query, events in found if species or len(events.days)]

@@ -13,6 +13,7 @@ from wildhash.names import Lexicon, key_of
 from wildhash.names.lexicon import RANKS
 from wildhash.names.reading import LONGEST_TAUGHT
 from wildhash.names.spelling import tokens_of
+from wildhash.search.clip_examples import Span, clip_example
 from wildhash.search.interpreter import Interpreter
 from wildhash.search.taught import Example, Lesson, Taught
 from wildhash.tables import write_csv
@@ -21,17 +22,28 @@ MOST_EXAMPLES = 10_000  # in one call
 _KEPT_SIDE = 512  # of the shorter side: enough for a tower twice as sharp as the default
 
 
-def teach(interpreter: Interpreter, name: str, paths: Sequence[str], counter_paths: Sequence[str]) -> Lesson:
+def teach(
+    interpreter: Interpreter,
+    name: str,
+    paths: Sequence[str],
+    counter_paths: Sequence[str],
+    at: str | Span | None = None,
+) -> Lesson:
     """All of the examples are stored, or none. Any name of a known species teaches that species."""
     name = taught_name(interpreter, name)
     if not key_of(name) or len(tokens_of(name)) > LONGEST_TAUGHT:
         raise WildhashError(f"'{name}' cannot be searched as a name. Use 1 to {LONGEST_TAUGHT} words.")
     sides = [*((path, False) for path in paths), *((path, True) for path in counter_paths)]
     if not sides or len(sides) > MOST_EXAMPLES:
-        raise WildhashError(f"there are {len(sides):,} photos to teach from. Give 1 to {MOST_EXAMPLES:,}.")
+        raise WildhashError(f"there are {len(sides):,} files to teach from. Give 1 to {MOST_EXAMPLES:,}.")
     examples: dict[bytes, Example] = {}
     for done, (path, is_counter) in enumerate(sides, 1):
-        example = photo_example(path, is_counter, interpreter.bundle)
+        if clip := clip_example(path, None if is_counter else at):
+            from wildhash.search.sound_teaching import sound_example
+
+            example = sound_example(clip, is_counter, interpreter.listener().tower)
+        else:
+            example = photo_example(path, is_counter, interpreter.bundle)
         if examples.setdefault(example.digest, example).is_counter != is_counter:
             raise WildhashError(f"{path} is both an example and a counter-example. Leave one out.")
         interpreter.progress("Teaching", done, len(sides))
