@@ -221,3 +221,31 @@ def run_wildhash(private_home):
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def make_sound_tower(tmp_path_factory):
+    """Install a classifier's folder as a tower, where no library finds it unasked."""
+    from wildhash.model.sound import install_sound_tower
+
+    def make(source):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("WILDHASH_HOME", str(tmp_path_factory.mktemp("sound-home")))
+            return install_sound_tower(source)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tones(make_sound_tower, tmp_path_factory):
+    """A sound tower that takes four pitches for four birds."""
+    from sounds import write_classifier
+
+    return make_sound_tower(write_classifier(tmp_path_factory.mktemp("tones")))
+
+
+@pytest.fixture(scope="session")
+def other_tones(make_sound_tower, tmp_path_factory):
+    from sounds import VOICES, write_classifier
+
+    return make_sound_tower(write_classifier(tmp_path_factory.mktemp("tones"), dict(reversed(VOICES.items()))))

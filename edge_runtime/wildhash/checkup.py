@@ -1,8 +1,9 @@
 """A full check, in the order that lets each part rest on the one before."""
 
+from functools import partial
 from pathlib import Path
 
-from wildhash.catalog import Catalog
+from wildhash.catalog import Catalog, Tracks
 from wildhash.catalog.database import FILE_NAME, storage_errors
 from wildhash.errors import WildhashError
 from wildhash.ingest import check
@@ -26,7 +27,12 @@ def checkup(folder: Path, bundles: Bundles, progress: Progress, is_named: bool) 
             if vectors := catalog.pinned():
                 findings.append(attempt("bundle", lambda: check.check_bundle(bundles.pinned(vectors.pin))))
                 bundle = bundles.pinned(vectors.pin) if findings[-1].status == "ok" else None
-                findings += check.check_vectors(catalog, bundle, progress)
+                bridge = None
+                if bundle and (pin := Tracks(catalog).pin):
+                    find = partial(bundles.bridge, pin, bundle)
+                    findings.append(attempt("sound tower", lambda: check.check_sound_tower(find().tower)))
+                    bridge = find() if findings[-1].status == "ok" else None
+                findings += check.check_vectors(catalog, bundle, bridge, progress)
                 rebuilt = Searcher(catalog).repair().items()
                 findings += [
                     Finding(part, "repaired", "rebuilt") if was else Finding(part, "ok") for part, was in rebuilt

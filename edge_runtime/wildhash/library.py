@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
-from wildhash.catalog import BURST_GAP_S, EVERYTHING, Catalog, Filter, Listing, Pin
+from wildhash.catalog import BURST_GAP_S, EVERYTHING, Catalog, Filter, Listing, Pin, Tracks
 from wildhash.catalog.database import FILE_NAME
 from wildhash.errors import WildhashError
 from wildhash.home import home
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from wildhash.ingest.clocks import ShiftReport
     from wildhash.ingest.estimate import Estimate
     from wildhash.ingest.sites import SitesReport
+    from wildhash.model.sound import Bridge
     from wildhash.names import Name, Reading
     from wildhash.search.identify import Identification
     from wildhash.search.summary import Count
@@ -38,6 +39,7 @@ __all__ = ["AddReport", "Filter", "Hit", "Library", "Listing", "Problem", "Query
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
+Stretch = str | tuple[float, float]
 Names = str | Path | Iterable[str | Path]
 
 
@@ -46,15 +48,21 @@ class Library:
 
     `folder` defaults to `WILDHASH_LIBRARY`, then to the user's data folder. `model` is a bundle, or its name or
     folder; it defaults to `WILDHASH_MODEL`, then to the one that the library is pinned to. `progress` is called with
-    a label, the work done and the work in all (0 while unknown) during anything long.
+    a label, the work done and the work in all (0 while unknown) during anything long. `sound` is a sound tower's name
+    or folder; it defaults to `WILDHASH_SOUND`, then to the pinned one, then to the last that was installed.
     """
 
     def __init__(
-        self, folder: PathLike | None = None, model: PathLike | Bundle | None = None, progress: Progress | None = None
+        self,
+        folder: PathLike | None = None,
+        model: PathLike | Bundle | None = None,
+        progress: Progress | None = None,
+        sound: PathLike | None = None,
     ) -> None:
         self._named = folder or os.environ.get("WILDHASH_LIBRARY")
         self.folder = Path(self._named or home() / "library").expanduser().absolute()
-        self._bundles = Bundles(model or os.environ.get("WILDHASH_MODEL") or None, progress)
+        sound = sound or os.environ.get("WILDHASH_SOUND")
+        self._bundles = Bundles(model or os.environ.get("WILDHASH_MODEL") or None, progress, sound)
         self._progress: Progress = progress or (lambda label, done, total: None)
         self._opening = threading.Lock()
         self._reader: tuple[Catalog, Searcher] | None = None
@@ -86,11 +94,12 @@ class Library:
     ) -> AddReport:
         """Index these files, folders and packages. It commits as it goes, and skips what the library has.
 
-        `reencode` first moves the library to `model`, or to the default bundle. That waits for offline photos
-        unless `without_missing`. `codes_only` makes a library that keeps no embeddings or thumbnails.
+        `reencode` first moves the library to `model` or `sound`, or to the default bundle. That waits for offline
+        files unless `without_missing`. `codes_only` makes a library that keeps no embeddings or thumbnails.
         `on_problem` hears of each unreadable file at once; the report lists them too.
         """
         from wildhash.ingest.add import add
+        from wildhash.ingest.clips import add_tracks, change_sound_tower
         from wildhash.ingest.packages import UNPACKED, Packages
         from wildhash.ingest.reencode import reencode as reencode_catalog
 
@@ -102,12 +111,19 @@ class Library:
                 catalog.pin(Pin.of(self._bundles.chosen(), codes_only))
             elif reencode or ((self._bundles.model or codes_only) and not catalog.extent().rows):  # Empty, it is free.
                 begun = None if self._bundles.model else catalog.pinned("next")
-                target = self._bundles.pinned(begun.pin) if begun else self._bundles.chosen()
+                staying = begun or (vectors if self._bundles.sound and not self._bundles.model else None)
+                target = self._bundles.pinned(staying.pin) if staying else self._bundles.chosen()
                 codes_only = codes_only or bool(begun and begun.pin.codes_only)
-                reencode_catalog(catalog, target, packages.roots, reporter, without_missing, codes_only)
+                if self._bundles.sound:
+                    change_sound_tower(catalog, self._bundles.bridge(None, target).tower, without_missing)
+                bridge = self._bundles.bridge(pin, target) if (pin := Tracks(catalog).pin) else None
+                reencode_catalog(catalog, target, bridge, packages.roots, reporter, without_missing, codes_only)
             elif codes_only and not vectors.pin.codes_only:
                 raise WildhashError("this library keeps embeddings. To drop them for good, add --reencode as well.")
-            add(catalog, self._bundles.pinned(catalog.vectors.pin), packages, reporter)
+            add(catalog, bundle := self._bundles.pinned(catalog.vectors.pin), packages, reporter)
+            within = None if reencode else packages.roots
+            bridge = self._bridge_for_adding(catalog, bundle) if Tracks(catalog).unfinished(True, within) else None
+            add_tracks(catalog, within, bundle, bridge, reporter)
         return reporter.report
 
     def estimate(self, *paths: Paths, codes_only: bool = False) -> Estimate:
@@ -122,7 +138,8 @@ class Library:
         with tempfile.TemporaryDirectory() as scratch, Catalog(scratch if is_new else self.folder, is_new) as catalog:
             pin = vectors.pin if (vectors := catalog.pinned()) else Pin.of(self._bundles.chosen(), codes_only)
             roots = Packages(roots, Path(scratch, "unpacked"), reporter).roots
-            return estimate(catalog, self._bundles.pinned(pin), pin, roots, reporter)
+            bundle = self._bundles.pinned(pin)
+            return estimate(catalog, bundle, self._bridge_for_adding(catalog, bundle), pin, roots, reporter)
 
     # Searching
 
@@ -133,28 +150,41 @@ class Library:
         where: Filter = EVERYTHING,
         *,
         like: PathLike | None = None,
+        at: Stretch | None = None,
         offset: int = 0,
         every_frame: bool = False,
         burst_gap: float = BURST_GAP_S,
     ) -> builtins.list[Hit]:
-        """The k observations closest to a text, to the photo `like`, or to a query from `encode`. Best first.
+        """The k observations closest to a text, to the file `like`, or to a query from `encode`. Best first.
 
-        With `k` None, it gives every confident hit.
+        `at` is a stretch of a recording or video, such as "12-15". With `k` None, it gives every confident hit.
         A burst, whose frames are at most `burst_gap` seconds apart, gives only its best frame unless `every_frame`.
         """
         check_options(k, offset, burst_gap)
         if not isinstance(query, Query):
-            query = self.encode(query, like=like)
+            query = self.encode(query, like=like, at=at)
         return self._open()[1].search(query, k, where, offset, every_frame, burst_gap, self._taxa(where))
 
-    def encode(self, text: str | None = None, *, like: PathLike | None = None) -> Query:
-        """Encode a text, or the photo `like`, with this library's bundle. Its `reading` says how a text was read."""
+    def encode(self, text: str | None = None, *, like: PathLike | None = None, at: Stretch | None = None) -> Query:
+        """Encode a text, or the file `like`, with this library's bundle. Its `reading` says how a text was read."""
         if like is None:
+            if at is not None:
+                raise WildhashError("--at chooses a stretch of an example. Name a recording or video with --like.")
             text = clean_text(text or "")
             return self._interpreter().encode(text)
         if text is not None:
-            raise WildhashError("the query is both a text and an example photo. Give one of them.")
-        return self._interpreter().encode_like(like)
+            raise WildhashError("the query is both a text and an example. Give one of them.")
+        return self._interpreter().encode_like(like, at)
+
+    def remarks(self, query: Query, where: Filter = EVERYTHING) -> builtins.list[str]:
+        """What the user should know of a search: what a call was taken for, and what sound it cannot find."""
+        catalog, searcher = self._open()
+        remarks = [query.note, query.sound().note if query.sound and searcher.hears(where) else None]
+        if where.kind != ("photo",) and (count := Tracks(catalog).count_unheard()):
+            remarks.append(
+                f"Files whose sound is not searched, since it waits for `wildhash add` with a sound tower: {count:,}."
+            )
+        return [remark for remark in remarks if remark]
 
     def burst(self, id: int, burst_gap: float = BURST_GAP_S) -> builtins.list[Listing]:
         """Every frame of a hit's burst, in order of time."""
@@ -197,6 +227,7 @@ class Library:
                 "waiting": waiting,
                 "bytes": catalog.bytes_on_disk(),
                 "model": pin.name,
+                "sound": sound.name if (sound := Tracks(catalog).pin) else None,
                 "code_id": pin.code_id,
                 "bits": pin.bits,
                 "dimensions": len(pin.centre),
@@ -226,18 +257,20 @@ class Library:
         """Names that begin with the text, as for a search box."""
         return self._interpreter(needs_photos=False).complete(text, limit)
 
-    def identify(self, *paths: Paths, species: Names = (), k: int = 5) -> Iterator[Identification]:
-        """For each photo, the k likeliest of `species` or of all known species, and the narrowest confident name."""
+    def identify(
+        self, *paths: Paths, species: Names = (), k: int = 5, at: Stretch | None = None
+    ) -> Iterator[Identification]:
+        """For each file, the k likeliest of `species` or of all known species, and the narrowest confident name."""
         from wildhash.search.identify import identify
 
         check_options(k)
-        return identify(self._interpreter(needs_photos=False), [*map(Path, _examples(paths))], _names(species), k)
+        return identify(self._interpreter(needs_photos=False), [*map(Path, _examples(paths))], _names(species), k, at)
 
-    def teach(self, name: str, *paths: Paths, counter_examples: Paths = ()) -> Lesson:
-        """Make a name searchable from photos of it, and of what it is not. They add to any taught before."""
+    def teach(self, name: str, *paths: Paths, counter_examples: Paths = (), at: Stretch | None = None) -> Lesson:
+        """Make a name searchable from photos or recordings of it, and of what it is not. They add to any taught before."""
         from wildhash.search.teaching import teach
 
-        return teach(self._interpreter(needs_photos=False), name, _examples(paths), _examples([counter_examples]))
+        return teach(self._interpreter(needs_photos=False), name, _examples(paths), _examples([counter_examples]), at)
 
     def taught(self) -> builtins.list[Lesson]:
         from wildhash.search.taught import Taught
@@ -268,11 +301,17 @@ class Library:
         name: str | None = None,
         decimals: int | None = None,
     ) -> builtins.list[str]:
-        """Write hits as "csv", "dwc", "camtrap-dp" or "geojson", and return what the user should know of the result.
+        """Write hits as "csv", "dwc", "camtrap-dp", "geojson" or "raven", and return what the user should know.
 
         `name` is the scientific name to report them under. `decimals` rounds their positions.
         """
-        return self._finds(hits, query, name, decimals).write(form, file)
+        finds = self._finds(hits, query, name, decimals)
+        if form == "raven":
+            from wildhash.exchange.raven import write_raven
+
+            top_hz = self._interpreter().listener().tower.input.top_hz if any(hit.heard for hit in hits) else 0
+            return write_raven(finds.hits, query, name, finds.model, top_hz, file)
+        return finds.write(form, file)
 
     def copy(
         self, hits: Sequence[Hit], folder: PathLike, *, query: str, name: str | None = None, decimals: int | None = None
@@ -286,6 +325,8 @@ class Library:
         from wildhash.exchange.finds import Finds
 
         rows, model = [hit.rounded(decimals).as_dict() for hit in hits], self._open()[0].vectors.pin.version
+        if any(hit.heard for hit in hits) and (pin := Tracks(self._open()[0]).pin):
+            model = pin.version if all(hit.heard for hit in hits) else f"{model} and {pin.version}"
         return Finds(rows, [*Hit.__dataclass_fields__], query, f"wildhash, {model}", name, decimals)
 
     # Care
@@ -336,6 +377,10 @@ class Library:
         self.close()
         return checkup(self.folder, self._bundles, self._progress, bool(self._named))
 
+    def _bridge_for_adding(self, catalog: Catalog, bundle: Bundle) -> Bridge | None:
+        pin = Tracks(catalog).pin
+        return self._bundles.bridge(pin, bundle) if self._bundles.has_sound_tower(pin, bundle) else None
+
     def _open(self) -> tuple[Catalog, Searcher]:
         with self._opening:
             if self._reader is None:
@@ -351,8 +396,11 @@ class Library:
         else:
             space = Space(self._bundles.chosen())
         if (kept := self._kept_interpreter) is None or kept.space != space:
-            kept = self._kept_interpreter = Interpreter(self.folder, space, self._progress)
+            kept = self._kept_interpreter = Interpreter(self.folder, space, self._progress, self._bridge)
         return kept
+
+    def _bridge(self, bundle: Bundle) -> Bridge:
+        return self._bundles.bridge(Tracks(self._open()[0]).pin if (self.folder / FILE_NAME).exists() else None, bundle)
 
     def _taxa(self, where: Filter) -> builtins.list[Query]:
         return [self._interpreter().encode_taxon(name) for name in where.taxon]
@@ -382,10 +430,10 @@ def _roots(paths: Iterable[Paths], required: bool = True) -> list[str]:
 
 
 def _examples(paths: Iterable[Paths]) -> list[str]:
-    """Files as they are named, and the photos in folders."""
+    """Files as they are named, and the photos and recordings in folders."""
     from wildhash.ingest.walk import files_under
 
-    return [file for path in _flat(paths) for file in files_under(path, ("photo", "raw"))]
+    return [file for path in _flat(paths) for file in files_under(path, ("photo", "raw", "sound"))]
 
 
 def _names(species: Names) -> list[str]:

@@ -1,20 +1,30 @@
-"""Which bundle a library uses: the one that made its vectors, since codes from any other would be noise."""
+"""Which bundle and sound tower a library uses: those that made its vectors, since any other's would be noise."""
 
 import os
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from wildhash.catalog import Pin
+from wildhash.catalog import Pin, SoundPin
 from wildhash.errors import WildhashError
 from wildhash.model import Bundle, Progress, find_bundle
+
+if TYPE_CHECKING:
+    from wildhash.model.sound import Bridge, SoundTower
 
 
 class Bundles:
     """Finds bundles for one library, and keeps the last one loaded so that its towers stay warm."""
 
-    def __init__(self, model: str | os.PathLike[str] | Bundle | None, progress: Progress | None) -> None:
-        self.model = model
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | Bundle | None,
+        progress: Progress | None,
+        sound: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.model, self.sound = model, sound
+        self._bridge: Bridge | None = None
         self._progress = progress
         self._turn = threading.Lock()
         self._bundle: Bundle | None = None
@@ -24,7 +34,7 @@ class Bundles:
         with self._turn:
             if self._bundle and self._bundle is not self.model:
                 self._bundle.close()
-            self._bundle = None
+            self._bundle = self._bridge = None
 
     def chosen(self) -> Bundle:
         """The one that was named, or else the default."""
@@ -48,6 +58,46 @@ class Bundles:
                 f"Leave out --model, or move the library with: wildhash add --reencode --model {bundle.folder}"
             )
         return self._use(bundle)
+
+    def has_sound_tower(self, pin: SoundPin | None, bundle: Bundle) -> bool:
+        """Whether one is pinned, named or installed. `bridge` may yet refuse it."""
+        from wildhash.model.sound import find_sound_tower
+
+        return bool(pin or self.sound or find_sound_tower(bundle=bundle))
+
+    def bridge(self, pin: SoundPin | None, bundle: Bundle) -> "Bridge":
+        """From the pinned sound tower or, with no pin, the one that was named or last installed, to the bundle."""
+        from wildhash.model.sound import Bridge
+
+        kept = self._bridge
+        if kept and kept.bundle is bundle and pin and kept.tower.sound_id == pin.sound_id:
+            return kept
+        tower = self._sound_tower(pin, bundle)
+        if not (kept and kept.bundle is bundle and kept.tower.sound_id == tower.sound_id):
+            self._bridge = kept = Bridge(tower, bundle, self._progress)
+        return kept
+
+    def _sound_tower(self, pin: SoundPin | None, bundle: Bundle) -> "SoundTower":
+        from wildhash.model.sound import HOW_TO_GET_ONE, SoundTower, find_sound_tower
+
+        if pin and not self.sound:
+            with suppress(WildhashError):
+                if (there := SoundTower(pin.folder)).sound_id == pin.sound_id:
+                    return there
+        tower = find_sound_tower(self.sound, bundle, pin.sound_id if pin else None)
+        if pin and tower is None:
+            raise WildhashError(
+                f"this library's sound needs the tower {pin.version}, which is not installed. Install it with "
+                "`wildhash model install --sound`, or leave sound out of a search with --kind photo."
+            )
+        if tower is None:
+            raise WildhashError(f"no sound tower is installed. Get one with: {HOW_TO_GET_ONE}")
+        if pin and tower.sound_id != pin.sound_id:
+            raise WildhashError(
+                f"this library's sound is pinned to the tower {pin.version}, not {SoundPin.of(tower).version}. "
+                f"Leave out --sound, or move the library with: wildhash add --reencode --sound {self.sound}"
+            )
+        return tower
 
     def _use(self, bundle: Bundle) -> Bundle:
         with self._turn:

@@ -114,7 +114,11 @@ def _written(value: Any) -> Any:
         return str(value).lower()
     if value is None or isinstance(value, int | float):
         return value
-    text = str(value)
+    return inert(str(value))
+
+
+def inert(text: str) -> str:
+    """The text, with an apostrophe in front if a spreadsheet would run it as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 

@@ -35,7 +35,7 @@ def test_add_reports_on_stderr_and_fills_the_default_library(run_wildhash, make_
     added = run_wildhash("add", "card", cwd=tmp_path)
     assert added.stdout == ""
     assert f"Skipped {card}/broken.jpg: the file is empty" in added.stderr
-    assert "Added 2 files, 1 unreadable.\nListed, but waiting for a tower" in added.stderr
+    assert "Added 2 files, 1 unreadable.\nThe sound of 1 recording waits for a sound tower" in added.stderr
     assert run_wildhash("list", "--kind", "photo", "--format", "paths").stdout == f"{card}/a.jpg\n"
 
 

@@ -187,16 +187,16 @@ def test_what_is_not_indexed_is_counted_or_named(library, make_photo, tmp_path):
     assert report.problems == heard
 
 
-def test_clips_are_listed_and_wait_for_a_tower(library, make_wav, make_video, make_photo, tmp_path):
+def test_recordings_are_listed_and_wait_for_a_tower(library, make_wav, make_video, make_photo, tmp_path):
     card = make_wav(tmp_path / "card/owl.wav").parent
     make_video(card / "fox.mp4")
     make_wav(card / "call.jpg", 1)
     make_photo(card / "still.wav", format="PNG")
     first, second = library.add(card), library.add(card)
     assert (first.added, second.unchanged, first.problems) == (4, 4, [])
-    assert first.waiting == second.waiting == {"sound": 2, "video": 1}
+    assert first.waiting == second.waiting == {"sound": 2}
     assert [row.kind for row in library.list()] == ["sound", "video", "sound", "photo"]
-    assert (library.info()["waiting"], len(library.search("owl"))) == (3, 1)
+    assert (library.info()["waiting"], len(library.search("owl"))) == (2, 2)
     assert library.add(card.rename(tmp_path / "moved")).moved == 4
 
 

@@ -65,7 +65,10 @@ def test_new_tower_gives_what_a_fresh_library_would(library, cards, new_tower, m
 def test_offline_photos_hold_the_switch_until_each_card_has_been_in(library, cards, new_tower, tmp_path):
     before = ranking(library)
     away = cards[1].rename(tmp_path / "away")
-    with Library(library.folder, new_tower) as moving, pytest.raises(WildhashError, match="2 of 4 photos are offline"):
+    with (
+        Library(library.folder, new_tower) as moving,
+        pytest.raises(WildhashError, match="2 of 4 observations are offline"),
+    ):
         moving.add(reencode=True)
     assert ranking(library) == before
     assert library.info()["reencoding_to"] == "new-tower"

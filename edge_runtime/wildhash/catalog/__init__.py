@@ -7,6 +7,7 @@ from wildhash.catalog.deployments import Deployment
 from wildhash.catalog.filters import EVERYTHING, Filter
 from wildhash.catalog.records import Content, FileRecord, Listing, Notes, Pin, Stamp, digest_of, is_within
 from wildhash.catalog.staging import Staging
+from wildhash.catalog.tracks import SoundPin, Stretch, Track, Tracks
 from wildhash.catalog.vectors import Vectors
 
 __all__ = [
@@ -23,8 +24,12 @@ __all__ = [
     "Notes",
     "Observation",
     "Pin",
+    "SoundPin",
     "Staging",
     "Stamp",
+    "Stretch",
+    "Track",
+    "Tracks",
     "Vectors",
     "digest_of",
     "group_bursts",

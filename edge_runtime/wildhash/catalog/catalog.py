@@ -23,6 +23,9 @@ _PAGE = 2000
 _OBSERVED = "observations JOIN files ON files.id = observations.file_id JOIN folders ON folders.id = files.folder_id"
 _IS_ENCODED = "EXISTS (SELECT 1 FROM observations WHERE file_id = files.id)"
 _AMONG = "IN (SELECT value FROM json_each(?))"
+# Of a video or recording: for its pictures, and for its sound.
+HAS_TRACK = ("kind = 'video'", "sample_rate IS NOT NULL")
+IS_FINISHED = [f"EXISTS (SELECT 1 FROM tracks WHERE file_id = files.id AND heard = {n} AND finished)" for n in (0, 1)]
 
 
 class Extent(NamedTuple):
@@ -37,6 +40,7 @@ class Observation(NamedTuple):
     id: int
     start_s: float | None
     end_s: float | None
+    heard: bool
     file: FileRecord
 
 
@@ -107,14 +111,18 @@ class Catalog:
         return np.array(rows, np.int64).reshape(-1)
 
     def count_files(self) -> tuple[int, int]:
-        """How many files there are, and how many of them wait to be encoded."""
-        [(files, encoded)] = self.database.rows(
-            "SELECT (SELECT count(*) FROM files), (SELECT count(DISTINCT file_id) FROM observations)"
+        """How many files there are, and how many of them wait to be encoded, in whole or in part."""
+        waits = " OR ".join(f"{has} AND NOT {done}" for has, done in zip(HAS_TRACK, IS_FINISHED, strict=True))
+        [(files, observed, waiting_clips)] = self.database.rows(
+            f"""SELECT (SELECT count(*) FROM files), (SELECT count(DISTINCT file_id) FROM observations),
+                       (SELECT total(({waits}) - (NOT {_IS_ENCODED})) FROM files WHERE kind != 'photo')"""
         )
-        return files, files - encoded
+        return files, files - observed + int(waiting_clips)
 
     def bytes_on_disk(self) -> int:
-        return sum(path.stat().st_size for path in self.folder.iterdir() if path.suffix in (".bin", ".sqlite"))
+        """A file of embeddings has holes at the ids of the other sense, which most file systems do not store."""
+        sizes = [path.stat() for path in self.folder.iterdir() if path.suffix in (".bin", ".sqlite")]
+        return sum(min(size.st_size, 512 * getattr(size, "st_blocks", size.st_size)) for size in sizes)
 
     def files(self, where: Filter = EVERYTHING, within: Sequence[str] = ()) -> Iterator[FileRecord]:
         """The files that pass a filter, by folder and then name. `within` narrows them to some files and folders."""
@@ -168,8 +176,8 @@ class Catalog:
         return [by_id[id] for id in ids]
 
     def observations_where(self, condition: str, *parameters: object) -> list[Observation]:
-        sql = f"SELECT observations.id, start_s, end_s, {RECORD} FROM {_OBSERVED} WHERE {condition}"
-        return [Observation(row[0], row[1], row[2], record(row[3:])) for row in self.database.rows(sql, *parameters)]
+        sql = f"SELECT observations.id, start_s, end_s, heard, {RECORD} FROM {_OBSERVED} WHERE {condition}"
+        return [Observation._make((*row[:4], record(row[4:]))) for row in self.database.rows(sql, *parameters)]
 
     def thumbnail(self, observation_id: int) -> bytes | None:
         sql = f"SELECT jpeg FROM {_OBSERVED} JOIN thumbnails USING (digest) WHERE observations.id = ?"

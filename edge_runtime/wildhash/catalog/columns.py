@@ -19,7 +19,8 @@ from wildhash.catalog.filters import Filter
 from wildhash.catalog.selection import DAY_S, FACT_TYPES, FACTS, facts_of, passing, passing_origins
 
 FILE_NAME = "columns.bin"
-_TYPES = FACT_TYPES | {"burst": "<u4", "frames": "<u4"}
+_OWN_TYPES = {"heard": "?", "follows": "?", "place": "<u2"}  # that observations have, and not their files
+_TYPES = FACT_TYPES | _OWN_TYPES | {"burst": "<u4", "frames": "<u4"}
 _HEADER = struct.Struct(f"<3Qq{len(_TYPES)}Q")  # the extent, its revision's nonce, and a checksum for each column
 _NOTHING = Extent(0, 0, 0)
 _PAGE = 20_000
@@ -53,6 +54,27 @@ class Columns:
 
         return self._remember(where, bitmap) if where else None
 
+    def by_sense(self, where: Filter) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """Like `allowed`: for pictures, and for windows of sound. The second is None if no window passes."""
+
+        def bitmaps() -> tuple[np.ndarray | None, np.ndarray | None]:
+            allowed, heard = self.allowed(where), np.packbits(self.heard, bitorder="little")
+            if allowed is None:
+                return np.packbits(~self.heard, bitorder="little"), heard if heard.any() else None
+            return allowed & ~heard, allowed & heard if (allowed & heard).any() else None
+
+        return self._remember((where, "by sense"), bitmaps)
+
+    @property
+    def heard(self) -> np.ndarray:
+        """For each observation, whether it is a window of sound."""
+        return self._column("heard")
+
+    @property
+    def follows(self) -> np.ndarray:
+        """For each observation, whether it carries on from the id before, in the same track."""
+        return self._column("follows")
+
     def bursts(self, gap_s: float) -> tuple[np.ndarray, np.ndarray]:
         """For each observation, the id of the first frame of its burst, and how many frames that has."""
         if gap_s == BURST_GAP_S:
@@ -83,7 +105,7 @@ class Columns:
             self._make_room(extent.rows)
             arrays, changed = self._arrays, [np.arange(held.rows, extent.rows)]
             cursor = connection.execute(
-                f"""SELECT observations.id, coalesce(start_s, 0), {FACTS}
+                f"""SELECT observations.id, coalesce(start_s, 0), {", ".join(_OWN_TYPES)}, {FACTS}
                     FROM files JOIN observations ON file_id = files.id WHERE revision > ?""",
                 (held.revision,),
             )
@@ -92,10 +114,11 @@ class Columns:
                 rows = np.array(page, float)
                 changed.append(ids := rows[:, 0].astype(np.int64))
                 origins.append(arrays["origin"][ids])
-                for name, values in facts_of(rows[:, 2:], rows[:, 1]).items():
+                own = dict(zip(_OWN_TYPES, rows[:, 2:].T, strict=False))
+                for name, values in (own | facts_of(rows[:, 2 + len(own) :], rows[:, 1])).items():
                     arrays[name][ids] = values
             changed.append(removed := self._catalog.removed_after(held.removals))
-            arrays["can_burst"][removed] = False
+            arrays["can_burst"][removed] = arrays["heard"][removed] = False
             ids = np.concatenate(changed)
             self._extent = extent
         affected = np.isin(self._column("origin"), np.concatenate([arrays["origin"][ids], *origins]), kind="table")
@@ -173,7 +196,9 @@ class Columns:
                 self._arrays[name][: len(array)] = array
 
     def _grouped(self, ids: np.ndarray, gap_s: float) -> tuple[np.ndarray, np.ndarray]:
-        bursts, frames = ids.astype(np.uint32), np.ones(len(ids), np.uint32)
+        bursts, frames = (ids - (places := self._column("place")[ids])).astype(np.uint32), np.ones(len(ids), np.uint32)
+        if places.any():  # A scene of a video or recording is a burst too.
+            frames[:] = np.bincount(bursts)[bursts]
         some = np.flatnonzero(self._column("can_burst")[ids])
         firsts, frames[some] = group_bursts(self._column("origin")[ids[some]], self._seconds(ids[some]), gap_s)
         bursts[some] = ids[some[firsts]]

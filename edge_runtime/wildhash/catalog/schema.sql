@@ -101,6 +101,7 @@ CREATE TABLE files (
 -- It holds all that `add` needs to pass over an unchanged file.
 CREATE INDEX files_by_path ON files (folder_id, name, size, modified_ns, changed_ns, card);
 CREATE INDEX files_by_digest ON files (digest);
+CREATE INDEX clips ON files (id) WHERE kind != 'photo';
 CREATE INDEX files_by_revision ON files (revision);
 CREATE INDEX files_by_deployment ON files (deployment, card) WHERE deployment IS NOT NULL;
 
@@ -116,14 +117,47 @@ CREATE TRIGGER thumbnail_of_edited AFTER UPDATE ON files WHEN old.digest != new.
 END;
 
 -- An observation's id is its row in the vector files and in the index. Ids are never used twice.
--- A file with no observation waits to be encoded.
+-- A photo with no observation waits to be encoded.
 CREATE TABLE observations (
     id INTEGER PRIMARY KEY,
     file_id INTEGER NOT NULL REFERENCES files,
+    -- For a frame of video or a window of sound
     start_s REAL,
-    end_s REAL
+    end_s REAL,
+    heard INTEGER NOT NULL DEFAULT 0,
+    follows INTEGER NOT NULL DEFAULT 0,  -- whether it carries on from the id before, without a gap
+    place INTEGER NOT NULL DEFAULT 0     -- how many ids back its scene, a minute of its track, begins
 );
 CREATE INDEX observations_by_file ON observations (file_id);
+CREATE INDEX windows ON observations (id) WHERE heard;
+
+-- How far the pictures or the sound of a video or recording have been encoded. A track with no row starts over.
+CREATE TABLE tracks (
+    file_id INTEGER NOT NULL REFERENCES files,
+    heard INTEGER NOT NULL,
+    reached_s REAL NOT NULL,
+    finished INTEGER NOT NULL,
+    PRIMARY KEY (file_id, heard)
+) WITHOUT ROWID;
+CREATE TRIGGER track_of_removed AFTER DELETE ON observations WHEN old.start_s IS NOT NULL BEGIN
+    DELETE FROM tracks WHERE file_id = old.file_id AND heard = old.heard;
+END;
+CREATE TRIGGER tracks_of_deleted AFTER DELETE ON files WHEN old.kind != 'photo' BEGIN
+    DELETE FROM tracks WHERE file_id = old.id;
+END;
+CREATE TRIGGER tracks_of_edited AFTER UPDATE ON files WHEN old.kind != 'photo' AND old.digest != new.digest BEGIN
+    DELETE FROM observations WHERE file_id = old.id;
+    DELETE FROM tracks WHERE file_id = old.id;
+END;
+
+-- The tower that made the embeddings of sound. It has one row at most.
+CREATE TABLE sound_pin (
+    token TEXT NOT NULL,  -- names the file
+    name TEXT NOT NULL,
+    folder BLOB NOT NULL,
+    sound_id TEXT NOT NULL,
+    dimensions INTEGER NOT NULL
+);
 
 -- Deleted observations, in order, so that an index can catch up from any point.
 CREATE TABLE removals (

@@ -46,7 +46,7 @@ class Staging:
             yield page
             after = page[-1].id
 
-    def put(self, ids: np.ndarray, embeddings: np.ndarray, codes: np.ndarray) -> None:
+    def put(self, ids: np.ndarray, embeddings: np.ndarray | None, codes: np.ndarray) -> None:
         """Store new vectors durably."""
         with self._database.transaction(write=True) as connection:
             self.vectors.write(ids, embeddings, codes)

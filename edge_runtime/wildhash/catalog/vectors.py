@@ -11,7 +11,7 @@ from wildhash.catalog.records import Pin
 from wildhash.errors import WildhashError
 
 # An embedding's row is its int8 values, a float32 scale, and the CRC-32 of both.
-_TAIL_BYTES = 8
+TAIL_BYTES = 8
 
 
 def quantise(embeddings: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -20,17 +20,17 @@ def quantise(embeddings: np.ndarray, centre: np.ndarray) -> np.ndarray:
     # Rounding the step to half precision makes a restored row quantise to the same bytes, so copies tie exactly.
     peaks = np.abs(centred).max(axis=1, keepdims=True).astype(np.float16)
     scales = (np.maximum(peaks.astype(np.float32), 1e-4) / 127).astype("<f4")
-    rows = np.zeros((len(centred), centred.shape[1] + _TAIL_BYTES), np.uint8)
-    rows[:, :-_TAIL_BYTES] = np.rint(centred / scales).astype(np.int8).view(np.uint8)
-    rows[:, -_TAIL_BYTES:-4] = scales.view(np.uint8)
+    rows = np.zeros((len(centred), centred.shape[1] + TAIL_BYTES), np.uint8)
+    rows[:, :-TAIL_BYTES] = np.rint(centred / scales).astype(np.int8).view(np.uint8)
+    rows[:, -TAIL_BYTES:-4] = scales.view(np.uint8)
     rows[:, -4:] = _checksums(rows)
     return rows
 
 
 def restore(rows: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """The float32 embeddings that rows from `quantise` stand for."""
-    embeddings = rows[:, :-_TAIL_BYTES].view(np.int8).astype(np.float32)
-    embeddings *= np.ascontiguousarray(rows[:, -_TAIL_BYTES:-4]).view("<f4")
+    embeddings = rows[:, :-TAIL_BYTES].view(np.int8).astype(np.float32)
+    embeddings *= np.ascontiguousarray(rows[:, -TAIL_BYTES:-4]).view("<f4")
     embeddings += centre
     return embeddings
 
@@ -96,7 +96,7 @@ class Vectors:
     def __init__(self, folder: Path, token: str, pin: Pin) -> None:
         self.token = token
         self.pin = pin
-        self.embeddings = RowFile(folder / f"embeddings-{token}.bin", len(pin.centre) + _TAIL_BYTES)
+        self.embeddings = RowFile(folder / f"embeddings-{token}.bin", len(pin.centre) + TAIL_BYTES)
         self.codes = RowFile(folder / f"codes-{token}.bin", pin.bits // 8)
         self.index_path = folder / f"index-{token}.bin"
         self.row_files = [self.codes] if pin.codes_only else [self.embeddings, self.codes]
@@ -109,9 +109,9 @@ class Vectors:
         """The stored embeddings at `ids`, as float32."""
         return restore(self.embeddings.rows(int(ids.max()) + 1)[ids], self.pin.centre)
 
-    def write(self, ids: np.ndarray, embeddings: np.ndarray, codes: np.ndarray) -> None:
-        """Store float embeddings and packed codes at `ids`, durably."""
-        if not self.pin.codes_only:
+    def write(self, ids: np.ndarray, embeddings: np.ndarray | None, codes: np.ndarray) -> None:
+        """Store float embeddings and packed codes at `ids`, durably. Windows of sound have only their codes here."""
+        if embeddings is not None and not self.pin.codes_only:
             self.embeddings.write(ids, quantise(embeddings, self.pin.centre))
         self.codes.write(ids, codes)
 

@@ -24,15 +24,20 @@ _NOUNS = {"photo": "photo", "video": "video", "sound": "recording"}
 @click.argument("paths", nargs=-1, metavar="PATH...")
 @click.option("--dry-run", is_flag=True, help="Say how much time and disk it would take, and change nothing.")
 @click.option("--codes-only", is_flag=True, help="Make a library that keeps no embeddings or thumbnails.")
-@click.option("--reencode", is_flag=True, help="First move the library to --model, or to the default bundle.")
+@click.option(
+    "--reencode", is_flag=True, help="First move the library to --model or --sound, or to the default bundle."
+)
 @click.option(
     "--without-missing",
     is_flag=True,
-    help="With --reencode: don't wait for offline photos. They stay listed, and are searched again once added.",
+    help="With --reencode: don't wait for offline files. They stay listed, and are searched again once added.",
 )
 @options.library
 @options.model
-def add(paths: tuple[str, ...], dry_run: bool, library: str | None, model: str | None, **flags: bool) -> None:
+@options.sound
+def add(
+    paths: tuple[str, ...], dry_run: bool, library: str | None, model: str | None, sound: str | None, **flags: bool
+) -> None:
     """Index folders, files, or a Camtrap DP, Darwin Core or iNaturalist package.
 
     Stop it at any time: the next run carries on. Originals are never changed.
@@ -41,7 +46,7 @@ def add(paths: tuple[str, ...], dry_run: bool, library: str | None, model: str |
         raise click.UsageError("--without-missing goes with --reencode.")
     if dry_run and flags["reencode"]:
         raise click.UsageError("--dry-run cannot estimate --reencode.")
-    with ProgressDisplay() as display, wildhash.Library(library, model, display) as opened:
+    with ProgressDisplay() as display, wildhash.Library(library, model, display, sound) as opened:
 
         def tell(problem: "Problem") -> None:
             display.note(f"{'Salvaged' if problem.salvaged else 'Skipped'} {problem.path}: {problem.reason}")
@@ -68,9 +73,17 @@ def _summarise(report: "AddReport") -> None:
     }
     parts = [f"{number:,} {outcome}" for outcome, number in others.items() if number]
     note(", ".join([f"Added {counted(report.added, 'file')}", *parts]) + ".")
+    if report.frames or report.windows:
+        pieces = {"video frame": report.frames, "sound window": report.windows}
+        note(f"Encoded {' and '.join(counted(number, noun) for noun, number in pieces.items() if number)}.")
     if report.waiting:
         waiting = " and ".join(counted(number, _NOUNS[kind]) for kind, number in sorted(report.waiting.items()))
-        note(f"Listed, but waiting for a tower before they can be searched: {waiting}.")
+        from wildhash.model.sound import HOW_TO_GET_ONE
+
+        note(f"The sound of {waiting} waits for a sound tower. Get one with `{HOW_TO_GET_ONE}`, and add them again.")
+    if report.ultrasonic:
+        note(f"Recorded for ultrasound: {counted(len(report.ultrasonic), 'file')}, such as {report.ultrasonic[0]}.")
+        note(str(report.deafness))
     remarks = {
         "Described by a package: {}.": report.described,
         "Given only as a URL, and not fetched: {}. Download them beside the table, and add it again.": report.remote,

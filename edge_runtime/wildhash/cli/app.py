@@ -15,7 +15,7 @@ from wildhash.errors import WildhashError
 @click.group(cls=LazyGroup, entry_points="wildhash.commands", context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="wildhash")
 def wildhash() -> None:
-    """Search wildlife photos by text or by example, offline.
+    """Search wildlife photos, video and sound by text or by example, offline.
 
     \b
     wildhash add /media/card

@@ -18,15 +18,28 @@ if TYPE_CHECKING:
     from wildhash.library import Filter, Library, Listing, Query
 
 _ROW_FORMATS = ("table", "json", "csv", "paths", "paths0")
-_EXPORTS = ("csv", "dwc", "camtrap-dp", "geojson")
+_EXPORTS = ("csv", "dwc", "camtrap-dp", "geojson", "raven")
 _FORMAT_HELP = "paths0 ends each path with a NUL, for xargs -0."
-_HIT_COLUMNS = ("confident", "probability", "score", "id", "frames", "captured_at", "site", "available", "path")
+_MOMENT = ("start_s", "end_s")
+_HIT_COLUMNS = (
+    "confident",
+    "probability",
+    "score",
+    "id",
+    "frames",
+    *_MOMENT,
+    "captured_at",
+    "site",
+    "available",
+    "path",
+)
 _SHOWN_IF_KNOWN = ("captured_at", "time_source", "site", "latitude", "longitude", "camera", "label")
 
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[TEXT]")
-@click.option("--like", metavar="FILE", help="Search with an example photo instead of text.")
+@click.option("--like", metavar="FILE", help="Search with an example photo, recording or video instead of text.")
+@options.at
 @click.option("-k", type=click.IntRange(min=1), default=10, show_default=True, metavar="N", help="How many hits.")
 @click.option("--all", "is_all", is_flag=True, help="Every confident hit, however many, in place of the closest N.")
 @click.option("--offset", type=click.IntRange(min=0), default=0, metavar="N", help="Pass over the best N hits.")
@@ -42,6 +55,7 @@ _SHOWN_IF_KNOWN = ("captured_at", "time_source", "site", "latitude", "longitude"
 def search(
     words: tuple[str, ...],
     like: str | None,
+    at: str | None,
     k: int,
     is_all: bool,
     burst_gap: float | None,
@@ -53,15 +67,17 @@ def search(
     model: str | None,
     **how: Any,
 ) -> None:
-    """Find the photos closest to a text or to an example."""
+    """Find the photos, video and sound closest to a text or to an example."""
     if is_all and click.get_current_context().get_parameter_source("k") is not click.core.ParameterSource.DEFAULT:
         raise click.UsageError("--all gives every confident hit, and takes no -k.")
     text = " ".join(words) if words else None
     with wildhash.Library(library, model, display := ProgressDisplay()) as opened:
         with display:
-            query = opened.encode(text, like=like)
+            query = opened.encode(text, like=like, at=at)
             hits = opened.search(query, None if is_all else k, **how, **_gap(burst_gap))
         _explain(query, opened)
+        for remark in opened.remarks(query, how["where"]):
+            note(remark)
         name = name or (query.reading.scientific_name if query.reading else None)
         claim: dict[str, Any] = {"query": text or f"like {Path(like or '').name}", "name": name, "decimals": decimals}
         warnings = opened.copy(hits, copy_to, **claim) if copy_to else []
@@ -69,14 +85,12 @@ def search(
             warnings += opened.export(hits, form, sys.stdout, **claim)
         else:
             _write(hits, form, decimals, _HIT_COLUMNS)
-    if set(how["where"].kind) - {"photo"}:
-        warnings.append("Videos and recordings wait for a tower, and are not searched. `wildhash list` shows them.")
-    elif not hits and is_all:
+    if not hits and is_all:
         warnings.append("Nothing matches: no hit is confident. Without --all, the closest are shown.")
     elif hits and not how["offset"] and all(hit.confident is False for hit in hits):
         warnings.append("No confident hit. These are only the closest.")
     elif not hits:
-        warnings.append("No photo passes the filters." if how["where"] else "There are no photos to show.")
+        warnings.append("Nothing passes the filters." if how["where"] else "There is nothing to show.")
     for warning in warnings:
         note(warning)
 
@@ -163,7 +177,7 @@ def _gap(seconds: float | None) -> dict[str, Any]:
 def _write(items: Iterable["Listing"], form: str, decimals: int | None, table_columns: Sequence[str]) -> None:
     rows = (item.rounded(decimals).as_dict() for item in items)
     if form == "table":
-        output.write_table(rows, table_columns, optional=_SHOWN_IF_KNOWN)
+        output.write_table(rows, table_columns, optional=(*_SHOWN_IF_KNOWN, *_MOMENT))
     elif form == "json":
         output.write_json(rows)
     elif form == "csv":

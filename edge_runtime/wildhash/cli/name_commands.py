@@ -59,29 +59,35 @@ def show_name(words: tuple[str, ...], form: str, library: str | None, model: str
 @click.option("--species", multiple=True, metavar="NAME", help="Choose among these species or groups.")
 @options.species_list
 @click.option("-k", type=click.IntRange(min=1), default=5, show_default=True, metavar="N", help="Species to show.")
+@options.at
 @options.formats("table", "json", "csv")
 @options.library
 @options.model
+@options.sound
 def identify(
     paths: tuple[str, ...],
     species: tuple[str, ...],
     lists: tuple[Path, ...],
     k: int,
+    at: str | None,
     form: str,
     library: str | None,
     model: str | None,
+    sound: str | None,
 ) -> None:
-    """Name what photos show, backing off to a genus or family where the species is in doubt."""
-    with ProgressDisplay() as display, wildhash.Library(library, model, display) as opened:
-        results = list(opened.identify(paths, species=[*species, *lists], k=k))
+    """Name what photos, videos or recordings hold, backing off to a genus or family where the species is in doubt."""
+    with ProgressDisplay() as display, wildhash.Library(library, model, display, sound) as opened:
+        results = list(opened.identify(paths, species=[*species, *lists], k=k, at=at))
     if all(result.problem for result in results):
-        raise WildhashError("\n".join(str(result.problem) for result in results) or "there is no photo to identify.")
+        raise WildhashError("\n".join(str(result.problem) for result in results) or "there is no file to identify.")
     if form == "json":
         output.write_json(result.as_dict() for result in results)
     else:
         rows = (row for result in results for row in _guess_rows(result))
         output.write_rows(rows, form, ["answer", "probability", "rank", "name", "common_name", "path"])
     for result in results:
+        if result.note:
+            note(f"{result.path}: {result.note}")
         if result.problem or not result.answer:
             note(f"Skipped: {result.problem}" if result.problem else f"No name is confident for {result.path}.")
 
@@ -98,9 +104,11 @@ def _guess_rows(result: "Identification") -> Iterator[dict[str, Any]]:
 @click.option("--list", "is_listing", is_flag=True, help="Show what has been taught.")
 @click.option("--forget", is_flag=True, help="Drop NAME and its examples.")
 @click.option("--export", "folder", metavar="DIR", help="Write all examples and a training manifest to a new folder.")
+@options.at
 @options.table_or_json
 @options.library
 @options.model
+@options.sound
 def teach(
     name: str | None,
     paths: tuple[str, ...],
@@ -108,14 +116,16 @@ def teach(
     is_listing: bool,
     forget: bool,
     folder: str | None,
+    at: str | None,
     form: str,
     library: str | None,
     model: str | None,
+    sound: str | None,
 ) -> None:
     """Make a species, an individual or a local name searchable, from a few examples of it."""
     if sum(map(bool, (paths or counters, is_listing, forget, folder))) != 1 or bool(name) == bool(is_listing or folder):
         raise click.UsageError("Give NAME FILE..., NAME --forget, --list or --export DIR.")
-    with ProgressDisplay() as display, wildhash.Library(library, model, display) as opened:
+    with ProgressDisplay() as display, wildhash.Library(library, model, display, sound) as opened:
         if folder:
             print(opened.export_taught(folder))
         elif not name:
@@ -126,7 +136,7 @@ def teach(
             opened.unteach(name)
             note(f"Forgot '{name}'.")
         else:
-            lesson = opened.teach(name, paths, counter_examples=counters)
+            lesson = opened.teach(name, paths, counter_examples=counters, at=at)
             examples, against = counted(lesson.examples, "example"), counted(lesson.counter_examples, "counter-example")
             display.note(f"'{lesson.name}' now has {examples} and {against}.")
 

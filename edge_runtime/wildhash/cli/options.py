@@ -13,6 +13,8 @@ Command = Callable[..., Any]
 
 library = click.option("--library", metavar="DIR", help="The library's folder. [env: WILDHASH_LIBRARY]")
 model = click.option("--model", metavar="BUNDLE", help="A bundle's name or folder. [env: WILDHASH_MODEL]")
+sound = click.option("--sound", metavar="TOWER", help="A sound tower's name or folder. [env: WILDHASH_SOUND]")
+at = click.option("--at", metavar="12-15", help="Take only these seconds of a recording or video.")
 burst_gap = click.option(
     "--burst-gap", type=float, metavar="SECONDS", help="The longest pause within a burst. [default: 30]"
 )

@@ -75,7 +75,7 @@ class _Committer:
                 stored.append(record)
             else:
                 appended.append((record, result))
-            self._count(relation if is_kept or relation is Relation.EDITED else Relation.NEW, record, waits)
+            self._count(relation if is_kept or relation is Relation.EDITED else Relation.NEW)
         vectors = self._vectors([result for _, result in appended]) if appended else None
         with self._catalog.database.transaction(write=True):
             self._catalog.store(stored)
@@ -112,14 +112,12 @@ class _Committer:
             [new if one.code is None else one.code for one, new in zip(results, codes, strict=True)]
         )
 
-    def _count(self, relation: Relation, record: FileRecord, waits: bool) -> None:
+    def _count(self, relation: Relation) -> None:
         report = self._reporter.report
         report.added += relation is Relation.NEW
         report.unchanged += relation is Relation.TOUCHED
         report.moved += relation is Relation.MOVED
         report.edited += relation is Relation.EDITED
-        if waits:
-            report.waiting[record.content.kind] += 1
 
     def _note_fault(self, path: str, fault: OSError | Unreadable) -> None:
         # A file with no such name was only opened on the chance that it is media.

@@ -7,12 +7,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 from PIL import Image
 
-from wildhash.catalog import Catalog
+from wildhash.catalog import Catalog, Tracks
 from wildhash.catalog.vectors import are_whole
 from wildhash.errors import WildhashError
 from wildhash.index import HammingIndex, kernel
+from wildhash.ingest.clips import sound_codes
 from wildhash.ingest.encode import codes_for
 from wildhash.model import Bundle, Progress
+from wildhash.model.sound import Bridge, SoundTower
 
 _PAGE = 4096
 _READERS = ("av", "dateutil", "dwca.descriptors", "pillow_heif", "rawpy")
@@ -59,6 +61,13 @@ def check_bundle(bundle: Bundle) -> str:
     return f"{bundle.name}, in {bundle.folder}"
 
 
+def check_sound_tower(tower: SoundTower) -> str:
+    if not np.isfinite(tower.embed(np.sin(np.arange(tower.input.size, dtype=np.float32)))).all():
+        raise WildhashError(f"the sound tower '{tower.name}' gives nonsense on this machine.")
+    tower.close()
+    return f"{tower.name}, in {tower.folder}"
+
+
 def check_catalog(catalog: Catalog) -> str:
     rows = catalog.database.rows
     if rows("PRAGMA integrity_check(1)") != [("ok",)] or rows("PRAGMA foreign_key_check"):
@@ -66,27 +75,38 @@ def check_catalog(catalog: Catalog) -> str:
     return f"{catalog.count_files()[0]:,} files"
 
 
-def check_vectors(catalog: Catalog, bundle: Bundle | None, progress: Progress) -> Iterator[Finding]:
+def check_vectors(
+    catalog: Catalog, bundle: Bundle | None, bridge: Bridge | None, progress: Progress
+) -> Iterator[Finding]:
     """An observation whose vectors are lost goes back to waiting. Codes are made again from embeddings."""
-    vectors, total = catalog.vectors, catalog.extent().rows
+    vectors, tracks, total = catalog.vectors, Tracks(catalog), catalog.extent().rows
+    bundle = bundle if bridge or not tracks.pin else None
     lost: list[int] = []
     recoded = 0
     whole_codes = vectors.codes.count()
     can_recode = bundle is not None and not vectors.pin.codes_only
     if whole_codes < total and not can_recode:
         if not vectors.pin.codes_only:
-            yield Finding("codes", "fault", "the file is cut short, and making it again needs the library's bundle")
+            yield Finding("codes", "fault", "the file is cut short, and making it again needs the library's towers")
             return
         catalog.drop_observations(lost := list(range(whole_codes, total)))
     for file in vectors.row_files:
         file.extend_to(total)
     for start in range(0, 0 if vectors.pin.codes_only else total, _PAGE):
-        live = catalog.database.rows("SELECT id FROM observations WHERE id >= ? AND id < ?", start, start + _PAGE)
-        ids = np.array(live, np.int64).reshape(-1)
-        is_whole = are_whole(vectors.embeddings.rows(total)[ids])
-        lost += ids[~is_whole].tolist()
-        if bundle and len(ids := ids[is_whole]):
-            codes = codes_for(vectors.read(ids), bundle, vectors)
+        live = catalog.database.rows(
+            "SELECT id, heard FROM observations WHERE id >= ? AND id < ?", start, start + _PAGE
+        )
+        for heard in {heard for _, heard in live}:
+            ids, file = np.array([id for id, own in live if own == heard]), (tracks if heard else vectors).embeddings
+            file.extend_to(ids.max() + 1)
+            is_whole = are_whole(file.rows(ids.max() + 1)[ids])
+            lost += ids[~is_whole].tolist()
+            if not bundle or not len(ids := ids[is_whole]):
+                continue
+            if heard and bridge:
+                codes = sound_codes(tracks.read(ids), bridge)
+            else:
+                codes = codes_for(vectors.read(ids), bundle, vectors)
             wrong = np.unpackbits(codes ^ vectors.codes.rows(total)[ids], axis=1).sum(axis=1) > _ROUNDING_BITS
             if wrong.any():
                 vectors.index_path.unlink(missing_ok=True)  # It holds the wrong codes too.
@@ -95,7 +115,7 @@ def check_vectors(catalog: Catalog, bundle: Bundle | None, progress: Progress) -
         progress("Checking vectors", start + len(live), total)
     if lost:
         catalog.drop_observations(lost)
-        yield Finding("vectors", "fault", f"{len(lost):,} are lost, and their photos wait. Add their folders again.")
+        yield Finding("vectors", "fault", f"{len(lost):,} are lost, and their files wait. Add their folders again.")
     else:
         yield Finding("vectors", "ok")
     if can_recode:

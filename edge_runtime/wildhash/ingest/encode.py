@@ -1,7 +1,6 @@
 """One file to its facts and its embedding, and embeddings to codes."""
 
 import os
-import re
 from collections.abc import Callable
 from typing import BinaryIO, NamedTuple
 
@@ -9,18 +8,16 @@ import numpy as np
 
 from wildhash.catalog import Content, Stamp, Vectors, digest_of
 from wildhash.media.capture import FROM_NAME, Unreadable, time_in_name
-from wildhash.media.kinds import kind_by_name
+from wildhash.media.kinds import may_be_clip
 from wildhash.media.photo import NotAPhoto, PhotoFile
 from wildhash.media.sketch import sketch, thumbnail
 from wildhash.model import Bundle, pack
 
 Recall = Callable[[bytes], tuple[Content, np.ndarray | None, np.ndarray] | None]
 
-_CLIP_START = re.compile(rb"RIFF....(?:WAVE|AVI )|....ftyp|fLaC|OggS|ID3", re.DOTALL)
-
 
 class Encoded(NamedTuple):
-    """With neither `embedding` nor `code`, the file waits for a tower of its kind."""
+    """With neither `embedding` nor `code`, the file is a video or recording, whose tracks are encoded later."""
 
     stamp: Stamp
     content: Content
@@ -39,7 +36,7 @@ def encode_file(path: str, bundle: Bundle, recall: Recall | None = None) -> Enco
             try:
                 source = PhotoFile(file)
             except NotAPhoto:
-                if kind_by_name(path) not in ("video", "sound") and not _CLIP_START.match(head):
+                if not may_be_clip(path, head):
                     raise
                 return _with_time_in_name(_read_clip(file, stamp), path)
             digest = digest_of(file)

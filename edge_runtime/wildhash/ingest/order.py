@@ -44,7 +44,8 @@ def _peek(path: str) -> _Frame:
 
 
 def _encoded(catalog: Catalog, folder: str, card: int | None) -> list[_Frame]:
-    files = (one.file for one in catalog.observations_where("path = ? AND card = ?", os.fsencode(folder), card))
+    photos = "path = ? AND card = ? AND kind = 'photo'"
+    files = (one.file for one in catalog.observations_where(photos, os.fsencode(folder), card))
     return [(f"{file.content.camera} {series(os.path.basename(file.path))}", file.content.time) for file in files]  # noqa: PTH119
 
 

@@ -39,7 +39,7 @@ def plan(catalog: Catalog, roots: Sequence[str], reporter: Reporter) -> Plan:
         if not files:
             continue
         known = catalog.stamps_in(folder)
-        to_open, untouched = _sift(files, known, reporter)
+        to_open, untouched = _sift(files, known)
         report.unchanged += untouched.total()
         if folder == library:
             to_open = [(name, status) for name, status in to_open if kind_by_name(name) != "other"]
@@ -62,7 +62,7 @@ def plan(catalog: Catalog, roots: Sequence[str], reporter: Reporter) -> Plan:
     return found
 
 
-def _sift(files: Found, known: list[tuple], reporter: Reporter) -> tuple[Found, Counter[int]]:
+def _sift(files: Found, known: list[tuple]) -> tuple[Found, Counter[int]]:
     """The files that need opening, and how many of the others each card has."""
     by_stamp = {row[:4]: row for row in known}
     to_open: Found = []
@@ -71,12 +71,10 @@ def _sift(files: Found, known: list[tuple], reporter: Reporter) -> tuple[Found, 
         encoded = os.fsencode(name)
         row = by_stamp.get((encoded, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
         row = row or by_stamp.get((encoded, *Stamp.of(status)))
-        if row is None or not (row[5] or (kind := row[6]) != "photo"):
+        if row is None or not (row[5] or row[6] != "photo"):
             to_open.append((name, status))
         else:
             cards.append(row[4])
-            if not row[5]:
-                reporter.report.waiting[kind] += 1
     return to_open, Counter(cards)
 
 

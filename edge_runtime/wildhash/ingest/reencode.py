@@ -3,30 +3,35 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
 
-from wildhash.catalog import Catalog, Observation, Pin, Staging, Stamp, digest_of
+from wildhash.catalog import Catalog, FileRecord, Observation, Pin, Staging, Stamp, Tracks, digest_of
 from wildhash.errors import WildhashError
+from wildhash.ingest.clips import embed_again, sound_codes
 from wildhash.ingest.encode import Encoded, codes_for, encode_file
 from wildhash.ingest.identity import Matcher, Relation
 from wildhash.ingest.plan import plan
 from wildhash.ingest.report import Reporter
 from wildhash.ingest.workers import run_and_commit
 from wildhash.model import Bundle
+from wildhash.model.sound import Bridge
 
 _LABEL = "Re-encoding"
 
 
 def reencode(
-    catalog: Catalog, bundle: Bundle, roots: Sequence[str], reporter: Reporter, without_missing: bool, codes_only: bool
-) -> None:
+    catalog: Catalog, bundle: Bundle, bridge: Bridge | None, roots: Sequence[str], reporter: Reporter,
+    without_missing: bool, codes_only: bool,
+) -> None:  # fmt: skip
     """Give every observation vectors from `bundle`, then switch to them. Run again, it carries on where it stopped.
 
     A new photo tower needs each file, and looks under `roots` for those that have moved. While some are offline
     the switch waits, unless `without_missing`: their records then stay, and are encoded when `add` meets them.
+    `bridge` leads from the library's sound tower, if it has one, to `bundle`.
     """
     old = catalog.vectors
     pin = Pin.of(bundle, codes_only or old.pin.codes_only)
@@ -40,26 +45,35 @@ def reencode(
     total = extent.rows - extent.removals
     done = total - staging.count_remaining()
 
+    tracks = Tracks(catalog)
+
     def put(observations: Sequence[Observation], embeddings: np.ndarray) -> None:
+        """All of pictures, or all of sound."""
         ids = np.array([observation.id for observation in observations])
-        staging.put(ids, embeddings, codes_for(embeddings, bundle, staging.vectors))
+        if bridge and observations[0].heard:
+            staging.put(ids, None, sound_codes(embeddings, bridge))
+        else:
+            staging.put(ids, embeddings, codes_for(embeddings, bundle, staging.vectors))
         reporter.report.reencoded += len(ids)
 
-    if same_tower:
-        for page in staging.remaining():
-            put(page, old.read(np.array([observation.id for observation in page])))
-            reporter.progress(_LABEL, done + reporter.report.reencoded, total)
-    else:
-        _follow_moves(catalog, roots, reporter)
-
-        def commit(batch: list[tuple[Observation, np.ndarray | None]]) -> None:
-            if found := [(observation, embedding) for observation, embedding in batch if embedding is not None]:
+    def commit(batch: list[tuple[Observation, np.ndarray | None]]) -> None:
+        for heard in (False, True):
+            if found := [(one, embedding) for one, embedding in batch if embedding is not None and one.heard == heard]:
                 put([observation for observation, _ in found], np.stack([embedding for _, embedding in found]))
 
-        counter = count(done + 1)
-        reporter.progress(_LABEL, done, total)
+    stores = {False: old.read} if same_tower else {}
+    stores |= {True: tracks.read} if bridge and not old.pin.codes_only else {}
+    for page in staging.remaining() if stores else ():
+        for heard, read in stores.items():
+            if some := [observation for observation in page if observation.heard == heard]:
+                put(some, read(np.array([observation.id for observation in some])))
+        reporter.progress(_LABEL, done + reporter.report.reencoded, total)
+    if not same_tower:
+        _follow_moves(catalog, roots, reporter)
+        counter, is_available = count(done + reporter.report.reencoded), lru_cache(64)(FileRecord.is_available)
+        reporter.progress(_LABEL, next(counter), total)
         run_and_commit(
-            lambda observation: _embed_again(observation, bundle),
+            lambda one: _embed_again(one, bundle, bridge) if is_available(one.file) else None,
             chain.from_iterable(staging.remaining()),
             commit,
             lambda: reporter.progress(_LABEL, next(counter), total),
@@ -68,17 +82,18 @@ def reencode(
     if (missing := staging.count_remaining()) and not without_missing:
         example = next(staging.remaining())[0].file.path
         raise WildhashError(
-            f"{missing} of {total} photos are offline or changed, such as {example}, so the library stays on "
+            f"{missing} of {total} observations are offline or changed, such as {example}, so the library stays on "
             f"'{old.pin.name}' for now. The work so far is kept. Plug in each card and run `wildhash add --reencode` "
             "again, naming any folder that has moved; add edited photos first. Or switch now, with --without-missing."
         )
     staging.switch()
+    tracks.delete_unused()
 
 
-def _embed_again(observation: Observation, bundle: Bundle) -> np.ndarray | None:
+def _embed_again(observation: Observation, bundle: Bundle, bridge: Bridge | None) -> np.ndarray | None:
     """The new embedding, or None where the path no longer holds the photo that was observed."""
-    if not observation.file.is_available():
-        return None
+    if observation.start_s is not None:
+        return embed_again(observation, bundle, bridge if observation.heard else None)
     result = encode_file(observation.file.path, bundle)
     if isinstance(result, Encoded) and result.content.digest == observation.file.content.digest:
         return result.embedding

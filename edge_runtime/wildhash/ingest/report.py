@@ -26,7 +26,11 @@ class AddReport:
     moved: int = 0
     edited: int = 0
     reencoded: int = 0
-    waiting: Counter[str] = field(default_factory=Counter)  # by kind: those of the above that no tower can encode
+    waiting: Counter[str] = field(default_factory=Counter)  # by kind: files whose sound waits for a tower
+    frames: int = 0  # of video, that were encoded
+    windows: int = 0  # of sound
+    ultrasonic: list[Path] = field(default_factory=list)  # recorded for sound above what the tower hears
+    deafness: str | None = None  # what to tell the user of those
     not_media: int = 0
     described: int = 0  # a package's media that were found here
     remote: int = 0  # a package's media that are given only as a URL
@@ -46,9 +50,14 @@ class Reporter:
         self.report = AddReport()
         self.progress: Progress = progress or (lambda label, done, total: None)
         self._on_problem = on_problem
+        self._named: set[str] = set()
+
+    def has_named(self, path: str) -> bool:
+        return path in self._named
 
     def problem(self, path: str, reason: str | Exception, salvaged: bool = False) -> None:
         problem = Problem(Path(path), getattr(reason, "strerror", None) or str(reason), salvaged)
         self.report.problems.append(problem)
+        self._named.add(path)
         if self._on_problem:
             self._on_problem(problem)

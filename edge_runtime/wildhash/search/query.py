@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from wildhash.model import Bundle
 from wildhash.names import Reading
 from wildhash.search import cache
 from wildhash.search.confidence import Contest
+
+if TYPE_CHECKING:
+    from wildhash.search.sound_query import SoundQuery
 
 MAX_QUERY_CHARACTERS = 2000
 
@@ -26,6 +29,9 @@ class Query(NamedTuple):
     contest: Contest | None = None  # what gives a hit its probability
     scorer: Callable[[np.ndarray], np.ndarray] | None = None  # ranks observations, where `embedding` alone cannot
     is_void: bool = False  # it names a group with no members, so nothing matches
+    sound: "Callable[[], SoundQuery] | None" = None  # its form for sound, made only if there is sound to search
+    trust: float = 1  # multiplies a picture's probability, where what to look for had to be guessed from a call
+    note: str | None = None  # what the user should know of that
 
 
 def clean_text(text: str) -> str:

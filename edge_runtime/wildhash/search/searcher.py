@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from wildhash.catalog import BURST_GAP_S, EVERYTHING, Catalog, Columns, Filter, Listing
+from wildhash.catalog import BURST_GAP_S, EVERYTHING, Catalog, Columns, Filter, Listing, Tracks
 from wildhash.errors import WildhashError
-from wildhash.index import IndexFileError
+from wildhash.index import HammingIndex, IndexFileError
 from wildhash.search.confidence import CONFIDENT
 from wildhash.search.derived_index import DerivedIndex
 from wildhash.search.matches import in_taxa, live_ids, matching, probabilities
+from wildhash.search.mixing import LOOK_AHEAD, Found, interleaved
 from wildhash.search.query import Query
-from wildhash.search.ranking import in_order, rank
+from wildhash.search.ranking import Test, in_order, rank
 
 MAX_HITS = 1_000_000
 MAX_GAP_S = 86_400
@@ -24,11 +26,12 @@ class Hit(Listing):
     """An observation that a search found, with its file."""
 
     id: int
-    score: float  # the dot product of the two unit embeddings: higher is better
+    score: float  # higher is better: a cosine or, in a search that takes in sound, a probability
     confident: bool | None  # None: the bundle has no calibration to say
     probability: float | None  # that it is what was asked for
     start_s: float | None
     end_s: float | None
+    heard: bool  # whether it was found in sound, and not in a picture
     burst: int  # the id of its burst's first frame
     frames: int  # in that burst
 
@@ -47,7 +50,7 @@ class Searcher:
     """Searches one catalog, and sees what any process has committed to it."""
 
     def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+        self._catalog, self._tracks = catalog, Tracks(catalog)
         self._derived: DerivedIndex | None = None
         self._opened_columns: Columns | None = None
 
@@ -78,7 +81,28 @@ class Searcher:
         with catalog.database.transaction():
             columns.catch_up(extent := catalog.extent())
             ids = live_ids(catalog, extent.rows, columns.allowed(where.without("taxon")))
-        return ids[in_taxa(taxa, catalog, ids)] if taxa else ids
+        return ids[in_taxa(taxa, catalog, self.matching, ids)] if taxa else ids
+
+    def matching(self, query: Query, ids: np.ndarray, least: float) -> np.ndarray:
+        """Those of `ids`, which are from `passing`, whose probability is at least `least`."""
+        heard = self.are_heard(ids)
+        seen = matching(query, self._catalog.vectors, ids[~heard], least)
+        if not (query.sound and len(windows := ids[heard])):
+            return seen
+        from wildhash.search.sound_ranking import scorer_for
+
+        return np.concatenate([seen, windows[scorer_for(query.sound(), self._catalog)(windows) >= least]])
+
+    def are_heard(self, ids: np.ndarray) -> np.ndarray:
+        """For each of `ids`, which are from `passing`, whether it is a window of sound."""
+        with self._catalog.database.transaction():
+            return self._columns().heard[ids]
+
+    def hears(self, where: Filter) -> bool:
+        """Whether any window of sound passes a filter."""
+        with self._catalog.database.transaction():
+            self._columns().catch_up(self._catalog.extent())
+            return self._allowed(where)[1] is not None
 
     def events(self, ids: np.ndarray, gap_s: float) -> tuple[np.ndarray, np.ndarray]:
         """The origin and day of each burst that has one of these observations, which are from `passing`."""
@@ -137,24 +161,58 @@ class Searcher:
                 raise WildhashError("the library moved to another bundle after the query was encoded. Search again.")
             index = derived.caught_up(extent)
             columns.catch_up(extent)
-            allowed = columns.allowed(where.without("taxon") if where.taxon else where)
+            allowed, windows = self._allowed(where)
             vectors, (bursts, frames) = derived.vectors, columns.bursts(gap_s)
             if not len(index):
                 return []
-            grouping, passes = None if every_frame else bursts, partial(in_taxa, taxa, catalog) if taxa else None
+            grouping = None if every_frame else bursts
+            passes = partial(in_taxa, taxa, catalog, self.matching) if taxa else None
             if k is None:
                 ids = matching(query, vectors, live_ids(catalog, extent.rows, allowed), CONFIDENT)
                 ids, scores = in_order(query, ids[passes(ids)] if passes else ids, vectors, grouping)
             else:
-                ids, scores = rank(query, offset + k, index, vectors, allowed, grouping, passes)
-            ids, scores = ids[offset:], scores[offset:]
-            chances = probabilities(query, vectors, ids)
-            found = zip(catalog.described(ids.tolist()), ids.tolist(), scores.tolist(), chances, strict=True)
-            groups = zip(bursts[ids].tolist(), frames[ids].tolist(), strict=True)
-        return [
-            Hit.of(row, id, score, None if chance is None else chance >= CONFIDENT, chance, start_s, end_s, *group)
-            for ((row, start_s, end_s), id, score, chance), group in zip(found, groups, strict=True)
-        ]
+                depth = offset + k + (0 if windows is None else LOOK_AHEAD)
+                ids, scores = rank(query, depth, index, vectors, allowed, grouping, passes)
+            if is_seen_only := windows is None or query.sound is None:
+                ids, scores = ids[offset:][:k], scores[offset:][:k]
+            facts = (ids.tolist(), scores.tolist(), probabilities(query, vectors, ids))
+            found = [*map(Found, *facts, bursts[ids].tolist(), frames[ids].tolist())]
+            if not is_seen_only:
+                heard = self._heard(query, k and offset + k, index, windows, passes, every_frame)
+                found = interleaved(found, heard)[offset:][:k]
+            return self._hits(found)
+
+    def _allowed(self, where: Filter) -> tuple[np.ndarray | None, Any]:
+        """Bitmaps: of pictures, with None for all, and of windows of sound, with None for none."""
+        where = where.without("taxon") if where.taxon else where
+        return self._columns().by_sense(where) if self._tracks.pin else (self._columns().allowed(where), None)
+
+    def _heard(
+        self, query: Query, k: int | None, index: HammingIndex, allowed: np.ndarray, passes: Test | None, singly: bool
+    ) -> list[Found]:
+        from wildhash.search.sound_ranking import rank_sounds, scorer_for
+
+        assert query.sound
+        if passes:
+            mask = np.unpackbits(allowed, bitorder="little").view(bool)
+            mask[mask] = passes(np.flatnonzero(mask))
+            allowed = np.packbits(mask, bitorder="little")
+        sound, follows = query.sound(), None if singly else self._columns().follows
+        runs = rank_sounds(sound.scans, scorer_for(sound, self._catalog), k, index, allowed, follows)
+        rows = zip(*(column.tolist() for column in runs), strict=True)
+        return [Found(best, chance, chance, first, last - first + 1, True) for best, first, last, chance in rows]
+
+    def _hits(self, found: list[Found]) -> list[Hit]:
+        """A stretch of sound runs from the start of its first window to the end of its last."""
+        described, hits = self._catalog.described, []
+        lasts = iter(described([one.burst + one.frames - 1 for one in found if one.heard]))
+        for one, (row, start_s, end_s) in zip(
+            found, described([x.burst if x.heard else x.id for x in found]), strict=True
+        ):
+            id, score, chance, burst, frames, heard = one
+            end_s, confident = next(lasts)[2] if heard else end_s, None if chance is None else chance >= CONFIDENT
+            hits.append(Hit.of(row, id, score, confident, chance, start_s, end_s, heard, burst, frames))
+        return hits
 
     def _columns(self) -> Columns:
         if self._opened_columns is None:

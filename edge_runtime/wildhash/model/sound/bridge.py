@@ -44,6 +44,10 @@ class Bridge:
         self._has_head = self._texts is not None and self._texts.bits == bundle.bits
         self.shares_space = self._texts is bundle
 
+    def prepare(self) -> None:
+        """Encode the classes' names now, if that has not been done, and not at their first use."""
+        _ = self._table
+
     def logits(self, embeddings: Floats, as_query: bool = False) -> Floats:
         """Those whose signs are the windows' codes."""
         if self._has_head:
@@ -70,9 +74,16 @@ class Bridge:
             embedding = unit(embedding + head_logits(self.tower.tensors, "refiner", embedding))
         return self.tower.scoring.scale * embedding[0], logits
 
+    def nearest_classes(self, signs: Floats) -> NDArray[np.intp]:
+        """For each code, the class whose logits it fits best."""
+        return (signs @ self._table["logits"].T.astype(np.float32)).argmax(axis=1)
+
+    def closeness(self, embedding: Floats) -> Floats:
+        """The cosine of one of the bundle's embeddings with each class's name."""
+        return self._names @ embedding
+
     @cached_property
-    def names(self) -> Floats:
-        """The bundle's text embedding of each class's name."""
+    def _names(self) -> Floats:
         return unit(self._table["names"].astype(np.float32))
 
     @cached_property

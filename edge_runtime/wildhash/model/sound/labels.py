@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -70,6 +70,9 @@ class Labels(Sequence[Label]):
             for place, (scientific, common) in enumerate(self._keys)
             if subject and (scientific.startswith(f"{subject} ") or f" {common}".endswith(f" {subject}"))
         ]
+
+    def of_genera(self, genera: Container[str]) -> list[int]:
+        return [place for place, line in enumerate(self._lines) if line.partition(" ")[0] in genera]
 
     def akin_to(self, text: str) -> list[int]:
         """The classes with a name that ends as the text does, as a species' old and new names mostly do."""

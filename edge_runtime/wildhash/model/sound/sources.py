@@ -18,7 +18,7 @@ from wildhash.model.download import HubFile, download, fetch
 from wildhash.model.fill import Slot, fill_weights
 from wildhash.model.manifest import MANIFEST, write_manifest
 from wildhash.model.sound.bridge import PACKAGED
-from wildhash.model.sound.classifier import write_classifier
+from wildhash.model.sound.classifier import BIRDNET_NOTICE, write_classifier
 from wildhash.model.sound.tower import TENSORS, SoundTower, trained_tensors
 
 Progress = Callable[[str, int, int], None]
@@ -27,6 +27,11 @@ WHISPER_TEMPLATE = PACKAGED / "whisper"
 BIRDNET_URL = "https://zenodo.org/records/15050749/files/BirdNET_v2.4_tflite.zip"
 BIRDNET_ZIP_BYTES = 76_822_925
 _BIRDNET_MODEL, _BIRDNET_MODEL_BYTES, _BIRDNET_LABELS = "audio-model.tflite", 51_726_412, "labels/en_us.txt"
+
+
+def terms_of(source: str) -> str | None:
+    """What the user must be shown before anything is downloaded."""
+    return BIRDNET_NOTICE if source == "birdnet" else None
 
 
 def write(source: str, folder: Path, progress: Progress) -> None:

@@ -1,7 +1,9 @@
 """A sound tower's folder. Whatever made it, it gives an embedding a window, and its classes' scores from that."""
 
+import math
 import os
 import threading
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +21,7 @@ from wildhash.model.sound.labels import Label, Labels
 from wildhash.model.sound.sound_input import SoundInput
 
 TENSORS, LABELS = "sound.safetensors", "sound.labels"
+_ULTRASONIC_RATE = 88_200
 _SUREST = 1e-7  # how near a graph's probability may come to 0 or 1
 
 
@@ -32,6 +35,9 @@ class Scoring(NamedTuple):
     scale: float = 0  # a cosine with such a text, times this, is a logit
     any_text: bool = False  # whether it can be trusted with a text that is none of its classes
     alike: float = 0.9  # the cosine at which two windows are as likely as not to be one species
+    # From a class's log-odds to a hit's. Unless they were fitted, even odds are just confident.
+    slope: float = 1
+    bias: float = math.log(4)
 
 
 class SoundTower:
@@ -75,14 +81,32 @@ class SoundTower:
     def log_probabilities(self, embeddings: Floats, classes: NDArray[np.intp] | None = None) -> Floats:
         if not self.scoring.softmax:
             return -np.logaddexp(0, -self.class_logits(embeddings, classes))
-        logs = log_softmax(self.class_logits(embeddings))
+        logs = log_softmax(self.class_logits(embeddings).astype(float))  # Single precision would tie the surest.
         return logs if classes is None else logs[:, classes]
+
+    def calibrated(self, log_probabilities: NDArray[Any]) -> NDArray[np.float64]:
+        """Probabilities that mean the same as a photo's."""
+        logs = np.minimum(log_probabilities, -1e-30, dtype=float)
+        return sigmoid(self.scoring.slope * (logs - np.log(-np.expm1(logs))) + self.scoring.bias)
+
+    def linear_class(self, place: int) -> tuple[Floats, Callable[[Floats], NDArray[np.float64]]] | None:
+        """A vector, and what turns its product with an embedding into the class's calibrated probability."""
+        if self.scoring.softmax or "classes.weight" not in self.tensors:
+            return None
+        weight, bias = (self.tensors[f"classes.{part}"][place].astype(np.float32) for part in ("weight", "bias"))
+        return weight, lambda products: sigmoid(self.scoring.slope * (products + bias) + self.scoring.bias)
 
     def looks(self, embeddings: Floats) -> Floats:
         """Unit vectors, which are close for windows that sound alike."""
         if "classes.weight" not in self.tensors:
             embeddings = np.exp(self.log_probabilities(embeddings) / 2)
         return embeddings / np.maximum(np.linalg.norm(embeddings, axis=1, keepdims=True), 1e-12)
+
+    def deafness(self, sample_rate: int | None) -> str | None:
+        """What to tell the user of a recording at this rate, if it was made for sound that the tower cannot hear."""
+        if (sample_rate or 0) < max(_ULTRASONIC_RATE, 3 * self.input.top_hz):
+            return None
+        return f"'{self.name}' hears only up to {self.input.top_hz / 1000:g} kHz, so it cannot find a bat's ultrasound."
 
     @cached_property
     def labels(self) -> Labels:
@@ -121,7 +145,11 @@ class SoundTower:
         return path
 
 
-def log_softmax(logits: Floats) -> Floats:
+def sigmoid(log_odds: NDArray[Any]) -> NDArray[np.float64]:
+    return np.exp(-np.logaddexp(0, -log_odds.astype(float)))
+
+
+def log_softmax(logits: NDArray[Any]) -> NDArray[Any]:
     shifted = logits - logits.max(axis=-1, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
