@@ -20,13 +20,16 @@ from wildhash.names import key_of
         ("一头狮子在睡觉", "一头 lion 在睡觉"),
         ("gray-heron", "grey heron"),
         ("drill", "Drill"),
+        ("two lions at night", "two lions at night"),
     ],
 )
 def test_names_are_put_into_english(named, typed, text):
     assert named.read(typed).text == text
 
 
-@pytest.mark.parametrize("typed", ["a man holding a drill", "star trails at night", "star", "nocturnal scene"])
+@pytest.mark.parametrize(
+    "typed", ["a man holding a drill", "star trails at night", "star", "nocturnal scene", "a lion-tailed monkey"]
+)
 def test_an_ordinary_word_is_left_alone(named, typed):
     reading = named.read(typed)
     assert (reading.subject, reading.text) == ("", typed)

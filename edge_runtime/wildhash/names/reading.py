@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from wildhash.names.lexicon import RANKS, SCIENTIFIC, Lexicon, Name, Taxon
-from wildhash.names.spelling import Token, is_unspaced, key_of, tokens_of
-from wildhash.names.words import Use, uses_of
+from wildhash.names.phrases import Phrase, is_ordinary
+from wildhash.names.spelling import Token, key_of, tokens_of
 
 _ENDINGS = ("s", "es", "n", "en")  # of plurals and cases
 _SHORTEST_STEM = 4
-_PARTICLES = "的在和与有是只头匹群条张のがとはをに"  # and measure words, which part a name from its neighbours
 _LONGEST_TRAIT = 4  # in words
 LONGEST_TAUGHT = 12
 # Traits that mean nothing else, so that they may be a whole query. "Forest" or "ground" needs a group after it.
@@ -79,7 +78,9 @@ def read_query(text: str, lexicon: Lexicon, taught: Mapping[str, str]) -> Readin
     for span in reversed(spans):
         before, after = rewritten[: tokens[span.first].start], rewritten[tokens[span.end - 1].end :]
         gaps = [" " * edge.isalnum() for edge in (before[-1:], after[:1])]
-        rewritten = f"{before}{gaps[0]}{_wording(span)}{gaps[1]}{after}"
+        is_plural = (before or after) and _key(tokens[span.first : span.end]) == f"{key_of(_wording(span))}s"
+        ending = ("'s" if text[tokens[span.end - 1].end - 2] in "'\u2019" else "s") if is_plural else ""
+        rewritten = f"{before}{gaps[0]}{_wording(span)}{ending}{gaps[1]}{after}"
     others = tuple(span.taxa[0].label if span.taxa else f"'{span.taught}'" for span in spans[1:])
     return Reading(
         text, rewritten, _wording(subject), subject.taxa, subject.traits, subject.members, subject.taught, others
@@ -116,7 +117,7 @@ def _taught_at(first: int, tokens: Sequence[Token], lexicon: Lexicon, taught: Ma
     for end in range(min(len(tokens), first + LONGEST_TAUGHT), first, -1) if taught else ():
         key = _key(tokens[first:end])
         # An individual called Spot must not take over "a spot of blood".
-        if key in taught and (end - first == len(tokens) or not _is_ordinary_phrase(tokens[first:end])):
+        if key in taught and (end - first == len(tokens) or not is_ordinary(tokens[first:end])):
             taxa = tuple(taxon for taxon in lexicon.taxa([taught[key]]) if taxon.rank not in RANKS)
             return _Span(first, end, taxa, taught[key], (), taxa)
     return None
@@ -138,7 +139,8 @@ def _name_at(
         if rank:
             taxa = tuple(taxon for taxon in lexicon.taxa(name.taxon for name in names) if taxon.rank == rank)
         else:
-            taxa = _best([name for name in names if _is_meant(name, text, tokens, start, end, lexicon)], lexicon)
+            phrase = Phrase(text, tokens, start, end)
+            taxa = _best([name for name in names if phrase.is_meant_as(name, lexicon)], lexicon)
         if taxa:
             return _named(first, end, taxa, lexicon, taught)
     return None
@@ -147,39 +149,6 @@ def _name_at(
 def _named(first: int, end: int, taxa: tuple[Taxon, ...], lexicon: Lexicon, taught: Mapping[str, str]) -> _Span:
     members = tuple({member.name: member for taxon in taxa for member in lexicon.members(taxon)}.values())
     return _Span(first, end, taxa, taught.get(key_of(taxa[0].name)) if len(taxa) == 1 else None, (), members)
-
-
-def _is_meant(name: Name, text: str, tokens: Sequence[Token], start: int, end: int, lexicon: Lexicon) -> bool:
-    """Whether the words from `start` to `end`, which spell the name, were meant as it."""
-    words, is_whole = tokens[start:end], end - start == len(tokens)
-    typed, key = text[words[0].start : words[-1].end], _key(words)
-    uses, is_exact = uses_of(key), key_of(name.name) == key
-    if is_unspaced(typed):
-        # One character is mostly part of a longer word, as the leopard is of the seal.
-        edges = text[: words[0].start][-1:] + text[words[-1].end :][:1]
-        if len(words) == 1 and any(is_unspaced(edge) and edge not in _PARTICLES for edge in edges):
-            return False
-    elif len(words) > 1:
-        if all(Use.ENGLISH in uses_of(word.key) for word in words):
-            if len(tokens_of(name.name)) == 1 or (name.language not in ("en", SCIENTIFIC) and typed.isascii()):
-                return False  # "red wing" is no redwing
-            return is_whole or name.language != "en" or not _is_ordinary_phrase(words)
-        return is_whole or len(tokens_of(name.name)) > 1
-    elif Use.ENGLISH in uses and typed.isascii():
-        if name.language == "en":
-            return (is_whole and is_exact) or Use.ORDINARY not in uses
-        # "Star" is a starling in German, and Idea is a genus of butterflies.
-        return name.language == SCIENTIFIC and is_exact and Use.ORDINARY not in uses and typed[0].isupper()
-    if (is_whole and is_exact) or Use.FOREIGN not in uses:
-        return True
-    # A frequent word that names a well-known species is frequent for that reason.
-    return Use.BASIC not in uses and any(taxon.row is not None for taxon in lexicon.taxa([name.taxon]))
-
-
-def _is_ordinary_phrase(words: Sequence[Token]) -> bool:
-    """As "small white" is, in "a small white bird"."""
-    last = Use.NO_CREATURE if len(words) > 1 else Use.ORDINARY
-    return last in uses_of(words[-1].key) and all(Use.ENGLISH in uses_of(word.key) for word in words)
 
 
 def _best(names: Sequence[Name], lexicon: Lexicon) -> tuple[Taxon, ...]:
