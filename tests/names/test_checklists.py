@@ -39,6 +39,7 @@ def members(library, text):
     "text",
     [
         CLEAN,
+        CLEAN.replace("Meles meles", "<i>Meles meles</i>").replace("Lutra lutra", "*Lutra lutra*").replace("ae", "ae."),
         "\ufeff" + CLEAN.replace(",", ";").replace("\n", "\r\n"),
         "Mammals of the valley\n\n" + CLEAN.replace(",", "\t").replace("\n", "\n\t\t\n"),
         CLEAN.replace("scientific_name,common_name", "Scientific Name,COMMON NAME").replace(
@@ -105,8 +106,9 @@ def test_a_bad_file_is_named_and_changes_nothing(importing, text, message):
 def test_the_commands(stocked, zoo, run_wildhash, tmp_path, monkeypatch):
     monkeypatch.setenv("WILDHASH_LIBRARY", str(stocked.folder))
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "more.csv").write_text(CLEAN)
-    assert "8 species" in run_wildhash("names", "import", "more.csv").stderr
+    (tmp_path / "more.csv").write_text(CLEAN + ",Some other weasel,\n")
+    imported = run_wildhash("names", "import", "more.csv").stderr
+    assert "8 species" in imported and "Passed over 1 row" in imported
     assert "Lutra lutra" in run_wildhash("names", "show", "Mustelidae").stdout
     found = run_wildhash("search", "Löwe", "--all", "--format", "dwc")
     assert (found.stdout.count(",present,Panthera leo,"), found.stderr) == (3, "Read 'Löwe' as Panthera leo (lion).\n")

@@ -32,6 +32,9 @@ def import_names(paths: tuple[str, ...], replace: bool, library: str | None, mod
         report = opened.import_names(paths, replace=replace)
     for path in report.passed_over:
         note(f"Passed over {path}: it has no column of scientific names.")
+    if report.rows_passed_over:
+        rows = counted(report.rows_passed_over, "row")
+        note(f"Passed over {rows} without the scientific name of one taxon, such as hybrids and 'duck sp.'.")
     note(
         f"Read {counted(len(report.files), 'file')}. The library now has {report.species:,} species, "
         f"{counted(report.names, 'common name')} in {counted(report.languages, 'language')}, "

@@ -25,6 +25,7 @@ _REPORT_EVERY = 20_000
 class NamesReport(NamedTuple):
     files: list[Path]
     passed_over: list[Path]  # tables in a folder that are no checklists
+    rows_passed_over: int  # that name no one taxon
     # All that the library now has
     species: int
     names: int
@@ -37,6 +38,7 @@ def import_names(library: Path, paths: Sequence[str], start: Path | None, progre
     """Add to the names in `start`."""
     files: list[Path] = []
     passed_over: list[Path] = []
+    rows_passed_over = 0
     with storage_errors(library):
         library.mkdir(parents=True, exist_ok=True)
         with FileLock(library / "names.lock"):
@@ -46,7 +48,7 @@ def import_names(library: Path, paths: Sequence[str], start: Path | None, progre
                     before = len(files)
                     for file in _files(path):
                         try:
-                            _put(connection, file, library, progress)
+                            rows_passed_over += _put(connection, file, library, progress)
                             files.append(file)
                         except NoSuchHeader:
                             if file == path:
@@ -57,7 +59,7 @@ def import_names(library: Path, paths: Sequence[str], start: Path | None, progre
                             f"{path} holds no checklist: no table there has a 'scientific_name' column."
                         )
                 store.settle(connection)
-                return NamesReport(files, passed_over, *_counts(connection))
+                return NamesReport(files, passed_over, rows_passed_over, *_counts(connection))
 
 
 def _files(path: Path) -> list[Path]:
@@ -69,15 +71,19 @@ def _files(path: Path) -> list[Path]:
     return [one for one in visible if one.name.lower().removesuffix(".gz").endswith((*_TABLES, ".zip"))]
 
 
-def _put(connection: sqlite3.Connection, file: Path, library: Path, progress: Progress) -> None:
-    count = 0
+def _put(connection: sqlite3.Connection, file: Path, library: Path, progress: Progress) -> int:
+    """Says how many rows it passed over."""
+    count = passed_over = 0
 
     def counted(records: Iterable[store.Record]) -> Iterator[store.Record]:
-        nonlocal count
+        nonlocal count, passed_over
         for count, record in enumerate(records, 1):
             if not count % _REPORT_EVERY:
                 progress(f"Reading {file.name}", count, 0)
-            yield record
+            if record is checklists.NO_TAXON:
+                passed_over += 1
+            else:
+                yield record
 
     if file.suffix.lower() == ".zip":
         # Beside the library, since a Pi keeps its temporary files in memory.
@@ -87,8 +93,9 @@ def _put(connection: sqlite3.Connection, file: Path, library: Path, progress: Pr
         store.put(
             connection, counted(_archive_records(file) if file.name == DESCRIPTOR else checklists.read_checklist(file))
         )
-    if not count:
+    if count == passed_over:
         raise WildhashError(f"{file} has no row with a scientific name, so nothing was imported.")
+    return passed_over
 
 
 def _archive_records(descriptor: Path) -> Iterator[store.Record]:

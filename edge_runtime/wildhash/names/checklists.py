@@ -1,6 +1,7 @@
 """Checklists as records: Darwin Core taxa, eBird's taxonomy, BirdNET's labels, and plain tables of names and traits."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, islice
@@ -42,6 +43,7 @@ _AUTHOR_WORDS = {"de", "van", "von", "der", "den", "du", "la", "le", "et", "ex",
 _MARKERS = {"subsp.", "ssp.", "var.", "f."}
 _LABEL = re.compile(r"([A-Z][a-z]+ [a-z-]+)_([^_]+)")
 
+NO_TAXON = Record("")  # stands for a row that is passed over
 READ_COLUMNS = {
     *_SCIENTIFIC, *_COMMON, *_RANK, *RANKS, "id", "taxonid", "language", "ispreferredname", "taxonomicstatus",
     "acceptednameusage", "acceptednameusageid", "parentnameusageid",
@@ -90,6 +92,7 @@ def taxon_records(rows: Rows, links: Links) -> Iterator[Record]:
         name, rank = scientific_name(name_in(row, *_SCIENTIFIC)), cell(row, *_RANK).lower()
         status = cell(row, "taxonomicstatus").lower()
         if not name or rank.partition(" ")[0] in _NO_TAXON or status == "misapplied":
+            yield NO_TAXON
             continue
         linked = links.get(cell(row, "acceptednameusageid"), ("",))[0]
         accepted = scientific_name(name_in(row, "acceptednameusage", "acceptedname")) or linked or name
@@ -127,7 +130,7 @@ def vernacular_records(rows: Rows, links: Links) -> Iterator[Record]:
 @lru_cache(maxsize=256)
 def scientific_name(text: str) -> str:
     """ "Vulpes vulpes" from "VULPES VULPES" or "Vulpes vulpes (Linnaeus, 1758)". Empty for what names no one taxon."""
-    text = text.replace("_", " ")
+    text = _unadorned(text)
     if re.search(r"/| [x\u00d7] ", text.partition("(")[0]) or not (match := _NAME.match(text)):
         return ""
     words, parts = match[2].split(), [match[1].capitalize()]
@@ -196,10 +199,16 @@ def _lineage(row: Row, links: Links) -> dict[str, str]:
     return lineage
 
 
+@lru_cache(maxsize=256)
 def _higher_name(text: str) -> str:
     """eBird writes "Anatidae (Ducks, Geese, and Waterfowl)"."""
-    word = text.partition(" ")[0]
+    word = _unadorned(text).partition(" ")[0].rstrip(".,:")
     return word.capitalize() if word.isalpha() and word.lower() not in ("incertae", "not", "unknown") else ""
+
+
+def _unadorned(name: str) -> str:
+    """Without the italics of a web page or of Markdown."""
+    return " ".join(re.sub(r"</?\w+>|[*_]", " ", unicodedata.normalize("NFKC", name)).split())
 
 
 def _family_words(row: Row) -> str:
