@@ -9,6 +9,7 @@ import click
 
 if TYPE_CHECKING:
     from wildhash_export.bundle import Export
+    from wildhash_training.sound.model import SoundModel
 
 _Existing = click.Path(exists=True, path_type=Path)
 _to = click.option(
@@ -21,6 +22,7 @@ _precision = click.option("--precision", type=click.Choice(["int8", "float"]), d
 @click.command()
 @click.argument("adapter")
 @click.option("--photos", type=_Existing, help="A folder or manifest of real photos. [default: the adapter's own]")
+@click.option("--sounds", type=_Existing, help="The same, of recordings, for a sound adapter.")
 @_to
 @_runtime
 @_precision
@@ -34,10 +36,10 @@ _precision = click.option("--precision", type=click.Choice(["int8", "float"]), d
     "--template", type=click.Path(path_type=Path), metavar="DIR", help="Also write a template for the package."
 )
 def export(
-    adapter: str, photos: Path | None, to: Path | None, runtime: str, precision: str, text_only: bool, languages: str,
-    words: tuple[Path, ...], tokens: int, template: Path | None,
+    adapter: str, photos: Path | None, sounds: Path | None, to: Path | None, runtime: str, precision: str,
+    text_only: bool, languages: str, words: tuple[Path, ...], tokens: int, template: Path | None,
 ) -> None:  # fmt: skip
-    """Write ADAPTER, a folder from `wildhash train` or "default", as a bundle.
+    """Write ADAPTER, a folder from `wildhash train` or "default" or "whisper", as a bundle or a sound tower.
 
     The result is checked against torch on real inputs, and is not written if it drifts.
     """
@@ -46,7 +48,16 @@ def export(
     from wildhash_export.samples import draw_samples
     from wildhash_training.model import HashModel, adapter_folder
     from wildhash_training.recipe import photos_trained_on
+    from wildhash_training.sound.model import SoundModel, is_sound_adapter, sound_adapter_folder
 
+    if is_sound_adapter(adapter):
+        if photos or text_only or languages or words:
+            raise click.UsageError("A sound adapter takes none of --photos, --text-only, --languages and --words.")
+        if not (sounds := sounds or photos_trained_on(Path(adapter), "sounds")):
+            raise click.UsageError("An export is calibrated and checked on real sound. Name a folder with --sounds.")
+        return _write_sound(
+            SoundModel.load(adapter), runtime, precision, sounds, to, template, sound_adapter_folder(adapter)
+        )
     if words and not languages:
         raise click.UsageError("--words is for a pruned vocabulary, so give --languages too.")
     model = HashModel.load(adapter)
@@ -63,7 +74,9 @@ def export(
 
 @click.command()
 @click.argument("backbone")
-@click.option("--photos", type=_Existing, required=True, help="A folder of photos like yours. They need no labels.")
+@click.option("--photos", type=_Existing, help="A folder of photos like yours. They need no labels.")
+@click.option("--sounds", type=_Existing, help="For biolingual: a folder of recordings. They need no labels.")
+@click.option("--species-list", type=_Existing, help="For biolingual: the species that a query competes with.")
 @_to
 @_runtime
 @_precision
@@ -71,8 +84,23 @@ def export(
 @click.option(
     "--texts", type=click.IntRange(16), default=2000, show_default=True, help="How many texts to fit the heads to."
 )
-def build(backbone: str, photos: Path, to: Path | None, runtime: str, precision: str, bits: int, texts: int) -> None:
-    """Make a bundle from BACKBONE with no training: bioclip, bioclip-2, hf-hub:REPO for open_clip, or a folder."""
+def build(
+    backbone: str,
+    photos: Path | None,
+    sounds: Path | None,
+    species_list: Path | None,
+    to: Path | None,
+    runtime: str,
+    precision: str,
+    bits: int,
+    texts: int,
+) -> None:
+    """Make a bundle from BACKBONE with no training: bioclip, bioclip-2, hf-hub:REPO for open_clip, or a folder.
+
+    With --sounds, BACKBONE is biolingual or another CLAP model, and the result is also a sound tower.
+    """
+    if bool(photos) == bool(sounds) or bool(sounds) != bool(species_list):
+        raise click.UsageError("Give --photos or, for a sound model, --sounds and --species-list.")
     from wildhash_export.bundle import Export, Variant
     from wildhash_export.samples import draw_samples
     from wildhash_training.loop import train
@@ -80,6 +108,10 @@ def build(backbone: str, photos: Path, to: Path | None, runtime: str, precision:
     from wildhash_training.recipe import read_recipe
 
     name = re.sub(r"[^\w.-]+", "-", Path(backbone).name.lower()).strip(".-") or "model"
+    if sounds and species_list:
+        from wildhash_training.sound.biolingual import pretrained_pair
+
+        return _write_sound(pretrained_pair(name, backbone, sounds, species_list, bits), runtime, precision, sounds, to)
     recipe = read_recipe(
         "untrained",
         {
@@ -110,4 +142,20 @@ def _write(work: "Export", to: Path | None) -> None:
         to = bundles_folder() / "-".join([manifest["name"], *form, manifest["code_id"][:8]])
     for tower, parity in work.write(to).items():
         click.echo(f"The {tower} tower against torch: {parity}.", err=True)
+    click.echo(to.absolute())
+
+
+def _write_sound(
+    model: "SoundModel", runtime: str, precision: str, sounds: Path, to: Path | None, template: Path | None = None,
+    adapter: Path = Path(),
+) -> None:  # fmt: skip
+    from wildhash.model.sound.store import towers_folder
+    from wildhash_export.sound import SoundExport
+
+    work = SoundExport(model, runtime, precision, sounds)
+    to = to or towers_folder() / "-".join([work.name, runtime, precision, work.sound_id[:8]])
+    for tower, parity in work.write(to).items():
+        click.echo(f"The {tower} tower against torch: {parity}.", err=True)
+    if template:
+        work.write_template(to, adapter, template)
     click.echo(to.absolute())

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from torch import Tensor, nn
 
-from wildhash_training.model import HashModel, refined
+from wildhash_training.model import refined
 from wildhash_training.towers.tower import TextTower
 
 TOWERS = ("photo", "text")
@@ -20,7 +20,7 @@ class Graph(nn.Module):
     It is a copy that shares the model's weights, so its layers can be replaced freely.
     """
 
-    def __init__(self, model: HashModel, tower: str) -> None:
+    def __init__(self, model: nn.Module, tower: str) -> None:
         super().__init__()
         self.tower = tower
         self.any_length = tower == "text" and isinstance(model.text, TextTower) and model.text.causal

@@ -20,7 +20,7 @@ _SMALLEST_SLOT = 8192  # elements; smaller tensors stay in the graph
 _ALIGNMENT = 64
 # Full-range weights need a slower-loading form on some x86 CPUs, and every cold search would wait for that.
 # The text tower can spare a bit to avoid it. In the photo tower, 7 bits more than double the error.
-_INT8_FORMS = {"photo": "int8", "text": "int7"}
+_INT8_FORMS = {"photo": "int8", "text": "int7", "sound": "int8"}
 
 
 class Template(NamedTuple):

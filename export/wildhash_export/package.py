@@ -32,8 +32,8 @@ def write_template(export: Export, adapter: Path, folder: Path) -> None:
     slots = {tower: template.slots for tower, template in export.templates.items()}
     assert backbone.token_table is not None
     plan = {
-        "checkpoint": _hub_file(backbone.name, "model.safetensors")._asdict(),
-        "tokenizer": _hub_file(backbone.name, backbone.tokenizer.rules.tokenizer)._asdict(),
+        "checkpoint": hub_file(backbone.name, "model.safetensors")._asdict(),
+        "tokenizer": hub_file(backbone.name, backbone.tokenizer.rules.tokenizer)._asdict(),
         "token_table": [places[backbone.token_table.data_ptr()][0], 0, len(backbone.token_table)],
         "slots": slots,
         "sources": {
@@ -55,6 +55,6 @@ def write_template(export: Export, adapter: Path, folder: Path) -> None:
     (folder / "NOTICE").write_text(export.notice(), "utf-8")
 
 
-def _hub_file(repository: str, name: str) -> HubFile:
+def hub_file(repository: str, name: str) -> HubFile:
     path = Path(hf_hub_download(repository, name))  # in the hub's cache, a file's folder is named for its revision
     return HubFile(repository, path.parent.name, name, path.stat().st_size, sha256(path))

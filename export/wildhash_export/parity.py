@@ -45,17 +45,25 @@ LIMITS = {"float": Parity(0.999, 0.99, 3, 90), "int8": Parity(0.985, 0.9, 10, 75
 
 def check_parity(model: HashModel, bundle: Bundle, samples: Samples) -> dict[str, Parity]:
     """Each tower's parity. Raises if one drifts."""
-    limit, parities = LIMITS[bundle.manifest["precision"]], {}
-    for tower in bundle.manifest["towers"]:
-        with torch.no_grad():
-            expected = Graph(model, tower)(samples.inputs(model, tower))
-        parities[tower] = parity = _compare(*_run(bundle, tower, samples), *(x.numpy() for x in expected.values()))
-        if not parity.meets(limit):
-            way_out = "Export with --precision float" if limit is LIMITS["int8"] else "Try the other --format"
-            raise WildhashError(
-                f"the exported {tower} tower drifts from torch: {parity}. Nothing was written. {way_out}."
-            )
-    return parities
+    precision = bundle.manifest["precision"]
+    return {
+        tower: checked_parity(
+            Graph(model, tower), samples.inputs(model, tower), _run(bundle, tower, samples), precision
+        )
+        for tower in bundle.manifest["towers"]
+    }
+
+
+def checked_parity(graph: Graph, inputs: torch.Tensor, results: tuple[Floats, Floats], precision: str) -> Parity:
+    """`results` are the embeddings and logits that the export gave for those inputs."""
+    with torch.no_grad():
+        parity = _compare(*results, *(x.numpy() for x in graph(inputs).values()))
+    if not parity.meets(LIMITS[precision]):
+        way_out = "Export with --precision float" if precision == "int8" else "Try the other --format"
+        raise WildhashError(
+            f"the exported {graph.tower} tower drifts from torch: {parity}. Nothing was written. {way_out}."
+        )
+    return parity
 
 
 def _run(bundle: Bundle, tower: str, samples: Samples) -> tuple[Floats, Floats]:

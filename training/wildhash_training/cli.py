@@ -1,6 +1,8 @@
 """`wildhash train` and `wildhash evaluate`. They import torch only once their arguments are known to be right."""
 
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -26,15 +28,14 @@ def train(recipe: str, data: Path | None, out: Path | None, changes: tuple[str, 
 
     Run the same command again to carry on after a stop.
     """
-    from wildhash_training.recipe import parse_change, read_recipe
+    from wildhash_training.recipe import Recipe, is_for_sound, parse_change, read_recipe
+    from wildhash_training.sound.recipe import SoundRecipe
 
-    source = {"data": {"photos": data.absolute()}} if data else {}
-    settings = read_recipe(recipe, *map(parse_change, changes), source, root=root)
-
-    from wildhash_training import loop
-
+    media, model, package = ("sounds", SoundRecipe, ".sound") if is_for_sound(recipe) else ("photos", Recipe, "")
+    source = {"data": {media: data.absolute()}} if data else {}
+    settings: Any = read_recipe(recipe, *map(parse_change, changes), source, root=root, model=model)
     out = out or Path("runs", settings.name)
-    if loop.train(settings, out):
+    if import_module(f"wildhash_training{package}.loop").train(settings, out):
         click.echo(f"Make a bundle of it with: wildhash export {out}", err=True)
         click.echo(out.absolute())
 

@@ -4,7 +4,7 @@ import json
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
@@ -136,7 +136,16 @@ class Recipe(Section):
         return self
 
 
-def read_recipe(name_or_path: str, *changes: Mapping[str, Any], root: Path | None = None) -> Recipe:
+Settings = TypeVar("Settings", bound=Section)
+
+
+def is_for_sound(name_or_path: str) -> bool:
+    return _read_settings(_locate(name_or_path, Path()), ()).get("kind") == "sound"
+
+
+def read_recipe(
+    name_or_path: str, *changes: Mapping[str, Any], root: Path | None = None, model: type[Settings] = Recipe
+) -> Settings:  # type: ignore[assignment]
     """A recipe's file, or a packaged recipe's name, with these settings changed.
 
     Relative paths start at `root`: by default a file's own folder, or the working folder for a packaged recipe.
@@ -146,24 +155,26 @@ def read_recipe(name_or_path: str, *changes: Mapping[str, Any], root: Path | Non
     for change in changes:
         settings = _merged(settings, change)
     root = root or (Path() if path.parent == PACKAGED else path.parent)
-    for key in ("backbone", "start_from"):
+    for key in ("backbone", "start_from", "bundle"):
         if isinstance(name := settings.get(key), str) and name and name != "default" and (root / name).is_dir():
             settings[key] = str((root / name).absolute())
     try:
-        return Recipe.model_validate(settings, context=root)
+        return model.model_validate(settings, context=root)
     except ValidationError as error:
         first = error.errors()[0]
         where, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
         if first["type"] == "missing" and where.startswith("data"):
-            raise WildhashError(f"recipe {name_or_path} names no photos. Give them with --data.") from None
+            raise WildhashError(
+                f"recipe {name_or_path} names no {'photos' if model is Recipe else 'sounds'}. Give them with --data."
+            ) from None
         cause = "no such setting" if first["type"] == "extra_forbidden" else cause
         raise WildhashError(f"recipe {name_or_path}: {where and where + ': '}{cause}.") from None
 
 
-def photos_trained_on(adapter: Path) -> Path | None:
-    """The source of photos in an adapter's record of its recipe, if both are there."""
+def photos_trained_on(adapter: Path, media: str = "photos") -> Path | None:
+    """The source of photos, or of "sounds", in an adapter's record of its recipe, if both are there."""
     try:
-        photos = Path(json.loads((adapter / RECORD).read_bytes())["data"]["photos"])
+        photos = Path(json.loads((adapter / RECORD).read_bytes())["data"][media])
     except (OSError, ValueError, KeyError):
         return None
     return photos if photos.exists() else None
