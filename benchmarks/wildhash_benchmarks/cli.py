@@ -3,9 +3,10 @@
 import click
 
 from wildhash_benchmarks.scan import scan
+from wildhash_benchmarks.sound import sound
 from wildhash_benchmarks.towers import towers
 
 
-@click.group(commands=[scan, towers])
+@click.group(commands=[scan, sound, towers])
 def bench() -> None:
     """Measure speed beside other tools."""

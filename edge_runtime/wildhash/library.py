@@ -181,9 +181,7 @@ class Library:
         catalog, searcher = self._open()
         remarks = [query.note, query.sound().note if query.sound and searcher.hears(where) else None]
         if where.kind != ("photo",) and (count := Tracks(catalog).count_unheard()):
-            remarks.append(
-                f"Files whose sound is not searched, since it waits for `wildhash add` with a sound tower: {count:,}."
-            )
+            remarks.append(f"Files whose sound is not searched, as it waits for `wildhash add` and a tower: {count:,}.")
         return [remark for remark in remarks if remark]
 
     def burst(self, id: int, burst_gap: float = BURST_GAP_S) -> builtins.list[Listing]:

@@ -96,6 +96,15 @@ def test_samples_that_are_not_numbers_become_silence(tmp_path):
     assert np.isfinite(window.samples).all()
 
 
+@pytest.mark.parametrize("rate", [1, 1_000_000_007])
+def test_an_absurd_sample_rate_is_refused(tmp_path, rate):
+    with wave.open(str(tmp_path / "a.wav"), "wb") as file:
+        file.setparams((1, 2, rate, 0, "NONE", ""))
+        file.writeframes(bytes(1 << 20))
+    with pytest.raises(Unreadable, match="sample rate"):
+        windows_of(tmp_path / "a.wav")
+
+
 def test_a_file_without_that_track_is_refused(tmp_path):
     with pytest.raises(Unreadable, match="no sound"):
         windows_of(write_video(tmp_path / "a.mp4", [Image.new("RGB", (64, 48))]))

@@ -74,6 +74,12 @@ def test_a_query_outside_the_tower_says_so_and_finds_nothing(mixed):
     assert mixed.remarks(mixed.encode("red fox"), Filter(kind="photo")) == []
 
 
+@pytest.mark.parametrize(("text", "nearest"), [("Strix uralensis", "Tawny Owl"), ("Herodias cinereus", "Gray Heron")])
+def test_a_species_that_the_tower_lacks_is_never_found_in_its_relatives(mixed, text, nearest):
+    assert not mixed.search(query := mixed.encode(text), None, SOUND)
+    assert f"The nearest is {nearest}" in mixed.remarks(query)[0]
+
+
 def test_filters_apply_to_the_moment_of_a_window(mixed):
     assert moments(mixed.search("tawny owl", None, Filter(after="2024-05-01T22:00:10"))) == OWL_CALLS[1:]
     assert moments(mixed.search("great tit", 1, Filter(taxon="tawny owl", kind="sound"))) == [(OWL_CALLS[0][0], 5, 6)]
@@ -127,6 +133,8 @@ def test_a_video_is_found_by_its_frames_and_its_sound_track(mixed, zoo, tmp_path
     assert sorted((hit.heard, hit.start_s, hit.end_s) for hit in hits) == [(False, 2, 5), (True, 0, 1)]
     assert mixed.search(like=video, at="0-1", k=1, where=Filter(kind="photo"))[0].path.name == "fox.png"
     assert next(mixed.identify(video, at="3-4")).answer.name == "Strix aluco"
+    mixed.teach("Reynard", video, at="0-1")
+    assert mixed.search("reynard", 1, Filter(kind="photo"))[0].path.name == "fox.png"
 
 
 def test_identify_names_every_voice_and_none_in_noise(mixed, card, tmp_path):
@@ -150,6 +158,7 @@ def test_a_call_can_be_taught(mixed, other_tones, zoo, tmp_path):
     assert mixed.teach("Old Screecher", example, at="6-9").examples == 1
     assert moments(mixed.search("old screecher", None)) == [("20240502_050000.flac", 6, 7)]
     assert "Old Screecher" in [guess.name for guess in next(mixed.identify(example)).guesses if guess.probability > 0.9]
+    assert ".wav,train,,Old Screecher" in mixed.export_taught(tmp_path / "taught").read_text()
     with Library(mixed.folder, zoo.bundle, sound=other_tones.folder) as moved:
         moved.add(reencode=True)
         assert moments(moved.search("old screecher", None)) == [("20240502_050000.flac", 6, 7)]

@@ -43,7 +43,11 @@ def train(recipe: str, data: Path | None, out: Path | None, changes: tuple[str, 
 @click.command()
 @click.argument("model", required=False)
 @click.option("--model", "named", envvar="WILDHASH_MODEL", metavar="BUNDLE", help="The same as MODEL.")
-@click.option("--data", type=_Existing, required=True, help=_SOURCES)
+@click.option("--data", type=_Existing, help=_SOURCES)
+@click.option("--sounds", type=_Existing, help="Labelled recordings. With --data too, all six directions are scored.")
+@click.option("--soundscapes", type=_Existing, help="A CSV of path, start_s, end_s and scientific_name.")
+@click.option("--sound", envvar="WILDHASH_SOUND", metavar="TOWER", help="[default: the last installed]")
+@click.option("--library", type=_Folder, metavar="DIR", help="Index the files here, to score sound. [default: a cache]")
 @click.option("--out", type=_Folder, default="runs/evaluation", show_default=True, help="For the JSON and the plot.")
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
 @click.option(
@@ -64,10 +68,17 @@ def train(recipe: str, data: Path | None, out: Path | None, changes: tuple[str, 
     "--baseline", default="siglip2", show_default=True, help="The backbone whose top 10 --queries should keep."
 )
 def evaluate(
-    model: str | None, named: str | None, data: Path, out: Path, form: str, scoring: str, text_types: tuple[str, ...],
+    model: str | None, named: str | None, data: Path | None, sounds: Path | None, soundscapes: Path | None,
+    sound: str | None, library: Path | None, out: Path, form: str, scoring: str, text_types: tuple[str, ...],
     distorted: int, queries: tuple[Path, ...], baseline: str,
 ) -> None:  # fmt: skip
-    """Score MODEL, a bundle or an adapter's folder, on labelled photos. By default, the default bundle."""
+    """Score MODEL, a bundle or an adapter's folder, on labelled photos or sound. By default, the default bundle."""
+    if sounds or soundscapes:
+        from wildhash_training.sound.evaluation import evaluate_sound
+
+        return evaluate_sound(model or named, sound, sounds, data, soundscapes, library, out, form)
+    if not data:
+        raise click.UsageError("Name labelled photos with --data, or recordings with --sounds or --soundscapes.")
     texts = [text for table in queries for text in _read_queries(table)]
 
     from wildhash_training.evaluation.encoders import open_backbone, open_encoder

@@ -17,6 +17,7 @@ _GAP_S = 0.1  # Timestamps jitter by less. More than this is sound that was lost
 _SHORTEST_TAIL_S = 0.25
 _LOUDEST = 1e6  # Float files may go past 1, but a tower's arithmetic must not overflow.
 _PIECE_S = 0.5
+_RATES = range(1000, 2_000_001)
 _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
 
@@ -40,23 +41,27 @@ class SoundTrack:
     def windows(self, seconds: float, from_s: float = 0, to_s: float = math.inf) -> Iterator[Window]:
         """Windows end to end. The last reaches back into the one before, so only a short stretch gives a short one."""
         size, rate = round(seconds * self._rate), self._rate
-        held, covered, start = np.zeros(0, np.float32), 0, 0  # The first `covered` of `held` are in a window already.
+        before = held = np.zeros(0, np.float32)  # the last window of this run, and the one being filled
+        start = filled = 0
 
-        def window(first: int, last: int) -> Window:
-            return Window(round((start + first) / rate, 3), round((start + last) / rate, 3), held[first:last])
+        def window(first: int, samples: Samples) -> Window:
+            return Window(round(first / rate, 3), round((first + len(samples)) / rate, 3), samples)
 
         def tail() -> Iterator[Window]:
-            if len(held) - covered > (_SHORTEST_TAIL_S * rate if covered else 0):
-                yield window(max(0, len(held) - size), len(held))
+            if filled > (_SHORTEST_TAIL_S * rate if len(before) else 0):
+                yield window(start - len(before[filled:]), np.concatenate([before[filled:], held[:filled]]))
 
         for position, piece in self._pieces(from_s, to_s):
-            if position != start + len(held):
+            if position != start + filled:
                 yield from tail()
-                held, covered, start = held[:0], 0, position
-            held = np.concatenate([held, piece])
-            while len(held) - covered >= size:
-                yield window(covered, covered + size)
-                held, start, covered = held[covered:], start + covered, size
+                before, start, filled = before[:0], position, 0
+            while len(piece):
+                held = held if filled else np.empty(size, np.float32)
+                taken, piece = piece[: size - filled], piece[size - filled :]
+                held[filled : filled + len(taken)] = taken
+                if (filled := filled + len(taken)) == size:
+                    yield window(start, held)
+                    before, start, filled = held, start + size, 0
         yield from tail()
 
     def samples(self, from_s: float = 0, to_s: float = math.inf) -> Samples:
@@ -75,7 +80,7 @@ class SoundTrack:
                 if position >= last:
                     return
                 if len(piece := piece[max(0, first - position) : last - position]):
-                    yield max(position, first), np.nan_to_num(piece).clip(-_LOUDEST, _LOUDEST)
+                    yield max(position, first), _tamed(piece)
             self.damage = decoder.damage
 
     def _resampled(self, frames: Iterator[tuple[float, Any]]) -> Iterator[tuple[int, Samples]]:
@@ -88,6 +93,8 @@ class SoundTrack:
                 position += out.samples
 
         for time_s, frame in frames:
+            if frame.sample_rate not in _RATES:  # Resampling it would take any amount of memory.
+                raise Unreadable(f"its sample rate of {frame.sample_rate:,} Hz is outside 1 kHz to 2 MHz")
             if frame.layout.nb_channels > 2:
                 frame = _mixed(frame)
             # Time never runs back: files that were joined end to end start their clocks again.
@@ -101,6 +108,10 @@ class SoundTrack:
             expected_s += frame.samples / frame.sample_rate
             yield from convert(frame)
         yield from convert(None)
+
+
+def _tamed(samples: Samples) -> Samples:
+    return samples if np.abs(samples).max() <= _LOUDEST else np.nan_to_num(samples).clip(-_LOUDEST, _LOUDEST)
 
 
 def _mixed(frame: Any) -> Any:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from wildhash.media.capture import Unreadable
 from wildhash.media.kinds import may_be_clip
 from wildhash.model import Bundle
 from wildhash.model.sound import SoundTower
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 Span = tuple[float, float]
 PathLike = str | os.PathLike[str]
@@ -46,14 +49,20 @@ class ClipExample(NamedTuple):
             raise self.emptiness("sound")
         return np.array(embeddings, np.float32).reshape(-1, tower.scoring.dimensions)
 
-    def embed_frames(self, bundle: Bundle) -> np.ndarray:
-        """A row for each of a few frames, spread over those that differ."""
+    def frames(self, side: int) -> Iterator["Image"]:
+        """Those that differ. There is at least one."""
         from wildhash.media.video import PictureTrack
 
+        frame = None
         with self._opened() as (file, span):
-            images = [frame.image for frame in PictureTrack(file, bundle.photo_side).frames(*span)]
-        if not images:
+            for frame in PictureTrack(file, side).frames(*span):
+                yield frame.image
+        if frame is None:
             raise self.emptiness("picture")
+
+    def embed_frames(self, bundle: Bundle) -> np.ndarray:
+        """A row for each of a few frames, evenly spread."""
+        images = list(self.frames(bundle.photo_side))
         return np.stack([bundle.embed_photo(image) for image in images[:: math.ceil(len(images) / _MOST_FRAMES)]])
 
     def emptiness(self, what: str) -> WildhashError:

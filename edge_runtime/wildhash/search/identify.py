@@ -17,7 +17,7 @@ from wildhash.search.confidence import CONFIDENT, log_sum_exp
 from wildhash.search.interpreter import Interpreter
 from wildhash.search.query import encode_photo
 from wildhash.search.rivals import GROUP, SPECIES, TRAINED
-from wildhash.search.sound_names import sound_probabilities
+from wildhash.search.sound_names import SoundIdentifier
 
 _WIDER = ("genus", "family", "order", "class")
 # A list says what lives there, so a species that is not on it must fit far better to take the probability away.
@@ -93,14 +93,14 @@ def identify(
 ) -> Iterator[Identification]:
     """A file that cannot be read is a result with a problem, so that it does not stop the rest."""
     identifier = cache(lambda: Identifier(interpreter, listed))
+    sound_identifier = cache(lambda: SoundIdentifier(interpreter, listed))
 
     def seen(path: Path, embedding: np.ndarray) -> Identification:
         return Identification(path, *conclude(*identifier().probabilities(embedding), k))
 
     def heard(path: Path, clip: ClipExample) -> Identification:
-        tower = interpreter.listener().tower
-        taxa, chances = sound_probabilities(interpreter, clip.embed_sound(tower), listed)
-        answer, guesses = conclude(taxa, chances, k)
+        tower = sound_identifier().tower
+        answer, guesses = conclude(*sound_identifier().probabilities(clip.embed_sound(tower), k), k)
         # Voices do not compete, so those of a group can add up to more than certainty.
         answer = answer and answer._replace(probability=min(1.0, answer.probability))
         return Identification(path, answer, guesses, note=tower.deafness(clip.sample_rate))

@@ -5,6 +5,8 @@ import numpy as np
 from wildhash.model.sound import Bridge
 from wildhash.names import Reading, Taxon, key_of
 from wildhash.names.lexicon import RANKS
+from wildhash.names.spelling import tokens_of
+from wildhash.names.words import Use, uses_of
 from wildhash.search import sound_query
 from wildhash.search.clip_examples import ClipExample
 from wildhash.search.interpreter import Interpreter
@@ -13,6 +15,7 @@ from wildhash.search.rivals import GROUP, Rivals
 from wildhash.search.sound_query import UNSURE, SoundQuery
 
 _BATS = {"bat", "bats", "pipistrelle", "noctule", "serotine", "myotis", "ultrasound", "echolocation", "chiroptera"}
+_NEAREST_RIVALS = 32
 _TELLING_SHARE = 0.5  # of the best window's probability, for another window of a whole file to be an example too
 
 
@@ -28,11 +31,7 @@ class Listener:
             return taught
         if reading and (reading.taxa or not reading.taught):
             return self._of_text(reading, query.embedding)
-        best = -1.0
-        if Rivals.are_in(self.bridge.bundle):
-            rivals = self._interpreter.contests.rivals
-            best = float((rivals.embeddings(rivals.kinds != GROUP) @ query.embedding).max())
-        return sound_query.by_photo(self.bridge, query.embedding, best)
+        return self._of_picture(query.embedding)
 
     def encode_recording(self, example: ClipExample) -> Query:
         """It finds sound that is like it, and pictures of the species that the tower hears in it."""
@@ -43,7 +42,7 @@ class Listener:
         return query._replace(reading=None, sound=lambda: sound, trust=chance, note=note)
 
     def of_windows(self, example: ClipExample, embeddings: np.ndarray) -> tuple[SoundQuery, int, float]:
-        """With the plainest animal's class and its probability. Of a whole file, only the windows that have it count."""
+        """With the plainest animal's class and its probability. Of a whole file, only windows with it count."""
         tower, animals = self.tower, np.array(self.tower.labels.animals)
         logs = tower.log_probabilities(embeddings)[:, animals]
         chances = tower.calibrated(logs[:, best := logs.max(axis=0).argmax()])
@@ -73,8 +72,9 @@ class Listener:
             return classes
         if reading.traits:
             return self._classes_of_taxa(reading)
-        classes = labels.named_in(reading.typed) or self._classes_of_taxa(reading)
-        return classes or labels.of_group(reading.typed) or labels.of_group(reading.subject)
+        if (classes := labels.named_in(reading.typed)) or _may_be_one_member(reading):
+            return classes or labels.of_group(reading.typed)
+        return self._classes_of_taxa(reading) or labels.of_group(reading.typed) or labels.of_group(reading.subject)
 
     def taxon_of(self, place: int) -> Taxon:
         """A class, as the library's names know it."""
@@ -98,6 +98,19 @@ class Listener:
             classes.update(labels.of_genera({member.name.partition(" ")[0] for member in members}))
         return sorted(classes)
 
+    def _of_picture(self, embedding: np.ndarray) -> SoundQuery:
+        """The bundle may know a species better by its own name for it, which it was trained on, than by the tower's."""
+        closeness, interpreter = self.bridge.closeness(embedding), self._interpreter
+        if not Rivals.are_in(interpreter.bundle):
+            return sound_query.by_photo(self.bridge, closeness, -1)
+        rivals = interpreter.contests.rivals
+        theirs = np.where(rivals.kinds == GROUP, -1, rivals.embeddings(rivals.everyone) @ embedding)
+        nearest = np.argsort(-theirs)[:_NEAREST_RIVALS]
+        for taxon in interpreter.lexicon.at_rows(nearest[rivals.kinds[nearest] < GROUP].tolist()):
+            classes = self.tower.labels.called([taxon.name, taxon.text])
+            closeness[classes] = np.maximum(closeness[classes], theirs[taxon.row])
+        return sound_query.by_photo(self.bridge, closeness, float(theirs.max()))
+
     def _of_text(self, reading: Reading, embedding: np.ndarray) -> SoundQuery:
         bridge, tower, labels = self.bridge, self.tower, self.tower.labels
         classes = self.classes_of(reading)
@@ -112,9 +125,18 @@ class Listener:
             query = sound_query.by_new_class(tower, *found, classes)
             guess = query._replace(trust=UNSURE, note=f"{outside}. Hits of sound are guesses.")
             return query if tower.scoring.any_text else guess
-        among = np.array(labels.akin_to(reading.typed) or range(len(labels)))
-        query, nearest = sound_query.by_likeness(bridge, embedding, among)
+        among = np.array(labels.akin_to(reading.typed) or self._classes_of_taxa(reading) or range(len(labels)))
+        query, nearest = sound_query.by_likeness(bridge, bridge.closeness(embedding), among)
         return query._replace(trust=UNSURE, note=f"{outside}. The nearest is {labels[nearest].name}.")
+
+
+def _may_be_one_member(reading: Reading) -> bool:
+    """Whether a group's name is only part of an unknown species', as in "Hyla gratiosa". The rest are then no finds."""
+    if reading.is_bare or not any(taxon.rank in RANKS or taxon.rank == "kind" for taxon in reading.taxa):
+        return False
+    before, _, after = (tokens_of(part) for part in reading.text.partition(reading.subject))
+    is_qualified = any(token.key not in ("a", "an", "the", "of") for token in before[-1:])
+    return is_qualified or any(Use.ENGLISH not in uses_of(token.key) for token in after[:1])
 
 
 def encode_clip(interpreter: Interpreter, example: ClipExample) -> Query:

@@ -1,6 +1,7 @@
 """From sound to names: of one recording, and of all the windows in a library."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -15,30 +16,30 @@ _LIKELIEST = 32
 _PAGE = 512
 
 
-def sound_probabilities(
-    interpreter: Interpreter, embeddings: np.ndarray, listed: Sequence[str]
-) -> tuple[list[Taxon], np.ndarray]:
-    """The likeliest names for a recording's windows, each by its best. Several animals can be there at once."""
-    listener = interpreter.listener()
-    tower, taught = listener.tower, list(interpreter.taught.names().values())
-    classes = np.array(tower.labels.animals)
-    if listed:
-        readings = [
-            found or interpreter.read(name) for name, found in zip(listed, interpreter.read_names(listed), strict=True)
-        ]
-        classes = np.array(sorted({place for one in readings for place in listener.classes_of(one)}), int)
-        taught = [one.taught for one in readings if one.taught]
-    chances = tower.calibrated(tower.log_probabilities(embeddings)[:, classes].max(axis=0))
-    best = np.argsort(-chances, kind="stable")[:_LIKELIEST]
-    found = {listener.taxon_of(int(classes[place])): float(chances[place]) for place in best[::-1]}
-    for name in taught:
-        if query := listener.taught(name):
-            known = next((taxon for taxon in found if taxon.name == name), None)
-            taxon = known or next(
-                iter(interpreter.lexicon.taxa([name])), Taxon(name, "taught", None, None, (None,) * len(RANKS))
-            )
-            found[taxon] = max(found.get(taxon, 0), float(query.chances(embeddings).max()))
-    return list(found), np.array(list(found.values()))
+class SoundIdentifier:
+    """Chooses among the tower's animals and the taught names or, given a list, among those that are on it."""
+
+    def __init__(self, interpreter: Interpreter, listed: Sequence[str] = ()) -> None:
+        listener = interpreter.listener()
+        self.tower, self._taxon_of = listener.tower, cache(listener.taxon_of)
+        readings = [interpreter.read_name(name) or interpreter.read(name) for name in listed]
+        classes = {place for reading in readings for place in listener.classes_of(reading)}
+        self._classes = np.array(sorted(classes) if listed else self.tower.labels.animals, int)
+        names = [one.taught for one in readings if one.taught] if listed else interpreter.taught.names().values()
+        self._taught = {}
+        for name in names:
+            if query := listener.taught(name):
+                known = interpreter.lexicon.taxa([name]) or [Taxon(name, "taught", None, None, (None,) * len(RANKS))]
+                self._taught[known[0]] = query
+
+    def probabilities(self, embeddings: np.ndarray, k: int) -> tuple[list[Taxon], np.ndarray]:
+        """At least the k likeliest names for a recording, each by its best window. Several can be there at once."""
+        chances = self.tower.calibrated(self.tower.log_probabilities(embeddings)[:, self._classes].max(axis=0))
+        best = np.argsort(-chances, kind="stable")[: max(k, _LIKELIEST)]
+        found = [(self._taxon_of(int(self._classes[place])), float(chances[place])) for place in best]
+        found += [(taxon, float(query.chances(embeddings).max())) for taxon, query in self._taught.items()]
+        by_name = {taxon.name: (taxon, chance) for taxon, chance in sorted(found, key=lambda pair: pair[1])}
+        return [taxon for taxon, _ in by_name.values()], np.array([chance for _, chance in by_name.values()])
 
 
 def names_heard(interpreter: Interpreter, catalog: Catalog, ids: np.ndarray) -> list[str]:

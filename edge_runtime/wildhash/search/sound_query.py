@@ -49,17 +49,17 @@ def by_classes(bridge: Bridge, classes: np.ndarray, log_weights: np.ndarray | No
     return SoundQuery(tower.sound_id, scans, chances, shortcut=shortcut)
 
 
-def by_likeness(bridge: Bridge, embedding: np.ndarray, among: np.ndarray) -> tuple[SoundQuery, int]:
-    """The classes whose names are closest to a text's or a photo's embedding, and the closest of all."""
-    logs = log_softmax(_NAME_SCALE * bridge.closeness(embedding)[among])
+def by_likeness(bridge: Bridge, closeness: np.ndarray, among: np.ndarray) -> tuple[SoundQuery, int]:
+    """The classes that are closest to a text or a photo, by their cosines with it, and the closest of all."""
+    logs = log_softmax(_NAME_SCALE * closeness[among])
     best = np.argsort(-logs, kind="stable")[:_NEAREST_CLASSES]
     return by_classes(bridge, among[best], logs[best]), int(among[best[0]])
 
 
-def by_photo(bridge: Bridge, embedding: np.ndarray, best_rival: float) -> SoundQuery:
+def by_photo(bridge: Bridge, closeness: np.ndarray, best_rival: float) -> SoundQuery:
     """Sound of whatever the photo shows. `best_rival` is its cosine with the best of all other things it could show."""
-    query, nearest = by_likeness(bridge, embedding, np.arange(len(bridge.tower.labels)))
-    lead = float(bridge.closeness(embedding)[nearest]) - best_rival
+    query, nearest = by_likeness(bridge, closeness, np.arange(len(closeness)))
+    lead = float(closeness[nearest]) - best_rival
     # A class's name may be among the rivals, so only a clear lead of theirs counts against it.
     trust = min(1, 4 * math.exp(min(0, _NAME_SCALE * lead)))
     note = f"The picture seems to show nothing that '{bridge.tower.name}' knows by sound." if trust < UNSURE else None

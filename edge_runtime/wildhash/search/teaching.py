@@ -13,7 +13,7 @@ from wildhash.names import Lexicon, key_of
 from wildhash.names.lexicon import RANKS
 from wildhash.names.reading import LONGEST_TAUGHT
 from wildhash.names.spelling import tokens_of
-from wildhash.search.clip_examples import Span, clip_example
+from wildhash.search.clip_examples import ClipExample, Span, clip_example
 from wildhash.search.interpreter import Interpreter
 from wildhash.search.taught import Example, Lesson, Taught
 from wildhash.tables import write_csv
@@ -38,7 +38,9 @@ def teach(
         raise WildhashError(f"there are {len(sides):,} files to teach from. Give 1 to {MOST_EXAMPLES:,}.")
     examples: dict[bytes, Example] = {}
     for done, (path, is_counter) in enumerate(sides, 1):
-        if clip := clip_example(path, None if is_counter else at):
+        if (clip := clip_example(path, None if is_counter else at)) and clip.is_video:
+            example = frame_example(clip, is_counter, interpreter.bundle)
+        elif clip:
             from wildhash.search.sound_teaching import sound_example
 
             example = sound_example(clip, is_counter, interpreter.listener().tower)
@@ -80,6 +82,13 @@ def photo_example(path: str, is_counter: bool, bundle: Bundle) -> Example:
         return Example(digest_of(file), "photo", is_counter, bundle.photo_id, embedding, kept.getvalue())
 
 
+def frame_example(clip: ClipExample, is_counter: bool, bundle: Bundle) -> Example:
+    """A video's first frame, or that of the stretch that was chosen."""
+    image = next(clip.frames(_KEPT_SIDE))
+    image.save(kept := io.BytesIO(), "JPEG", quality=95)
+    return Example(digest_of(kept), "photo", is_counter, bundle.photo_id, bundle.embed_photo(image), kept.getvalue())
+
+
 def encoded_again(taught: Taught, key: str, name: str, bundle: Bundle) -> list[Example]:
     """A name's photos, on this bundle's tower."""
     examples = [
@@ -97,25 +106,27 @@ def encoded_again(taught: Taught, key: str, name: str, bundle: Bundle) -> list[E
 
 
 def export_manifest(taught: Taught, lexicon: Lexicon, folder: Path) -> Path:
-    """The example photos, beside a table that `wildhash train --data` reads. Counter-examples name no species."""
+    """The examples, beside a table of each kind for `wildhash train --data`. Counter-examples name no species."""
     if not (names := taught.names()):
         raise WildhashError("nothing has been taught to this library. See: wildhash teach --help")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise WildhashError(f"{folder} is in use. Name a new or empty folder for the examples.")
 
-    def rows() -> Iterator[dict[str, str | None]]:
+    def rows(kind: str, suffix: str) -> Iterator[dict[str, str | None]]:
         for number, (key, name) in enumerate(sorted(names.items()), 1):
             row: dict[str, str | None] = {"split": "train", "common_name": name}
             for taxon in lexicon.taxa([name]):
                 row |= {"scientific_name": taxon.name, "common_name": taxon.english}
                 row |= dict(zip(RANKS, taxon.lineage, strict=True))
-            for example in taught.examples(key, "photo", with_media=True):
+            for example in taught.examples(key, kind, with_media=True):
                 if not example.is_counter:
-                    path = f"{number}-{example.digest.hex()[:12]}.jpg"
+                    path = f"{number}-{example.digest.hex()[:12]}{suffix}"
                     (folder / path).write_bytes(example.media)
                     yield {"path": path, **row}
 
     folder.mkdir(parents=True, exist_ok=True)
-    with (manifest := folder / "manifest.csv").open("w", encoding="utf-8", newline="") as file:
-        write_csv(rows(), ["path", "split", "scientific_name", "common_name", *RANKS], file)
-    return manifest
+    tables = {"manifest.csv": list(rows("photo", ".jpg")), "sounds.csv": list(rows("sound", ".wav"))}
+    for table in (filled := [table for table, own in tables.items() if own]):
+        with (folder / table).open("w", encoding="utf-8", newline="") as file:
+            write_csv(tables[table], ["path", "split", "scientific_name", "common_name", *RANKS], file)
+    return folder / filled[0]

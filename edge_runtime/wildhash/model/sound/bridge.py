@@ -9,7 +9,6 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,10 +20,8 @@ from safetensors import SafetensorError
 from wildhash.model.arrays import Floats, quantise_rows, unit
 from wildhash.model.bundle import Bundle
 from wildhash.model.heads import head_logits
+from wildhash.model.sound.class_names import embed_names
 from wildhash.model.sound.tower import SoundTower
-
-PACKAGED = Path(__file__).with_name("packaged")
-PACKAGED_NAMES = PACKAGED / "names.safetensors"
 
 _CLASSES_IN_A_CODE = 8
 _WEIGHT_POWER = 0.5  # of a class's probability, so that a window's second voice still shapes its code
@@ -98,10 +95,10 @@ class Bridge:
         names = embed_names(self.bundle, texts, self._progress)
         if self._has_head and self._texts:
             own = names if self.shares_space else embed_names(self._texts, texts, self._progress)
-            logits = self._texts.text_logits(unit(own.astype(np.float32)))
+            logits = self._texts.text_logits(own)
         else:
-            logits = _set_apart(self.bundle.text_logits(unit(names.astype(np.float32))))
-        table = {"names": names, "logits": logits.astype(np.float16)}
+            logits = _set_apart(self.bundle.text_logits(names))
+        table = {"names": quantise_rows(names)[0], "logits": logits.astype(np.float16)}
         with suppress(OSError):
             draft = path.with_suffix(f".{os.getpid()}")
             draft.write_bytes(safetensors.numpy.save(table | {"seal": self._seal(table)}))
@@ -113,25 +110,6 @@ class Bridge:
         for name in sorted(table):
             digest.update(table[name].view(np.uint8).data)
         return np.frombuffer(digest.digest(), np.uint8)
-
-
-def embed_names(bundle: Bundle, texts: list[str], progress: Callable[[str, int, int], None]) -> NDArray[np.int8]:
-    """The directions of the texts' embeddings. The package has BirdNET's names ready for the default bundle."""
-    ready: dict[int, NDArray[np.int8]] = {}
-    with suppress(FileNotFoundError):
-        packaged = safetensors.numpy.load(PACKAGED_NAMES.read_bytes())
-        ready = dict(zip(packaged["keys"].tolist(), packaged["names"], strict=True))
-    rows = []
-    for text in texts:
-        if (row := ready.get(name_key(bundle, text))) is None:
-            progress("Encoding the sound tower's names", len(rows), len(texts))
-            row = quantise_rows(bundle.embed_text(text)[None])[0][0]
-        rows.append(row)
-    return np.stack(rows)
-
-
-def name_key(bundle: Bundle, text: str) -> int:
-    return xxhash.xxh3_64_intdigest(f"{bundle.code_id} {text}".encode())
 
 
 def _set_apart(logits: Floats) -> Floats:

@@ -22,7 +22,8 @@ BIRDNET_NOTICE = (
 )
 _BIRDNET_INPUT = SoundInput(48_000, 3.0, 15_000)
 _BIRDNET_CLASSES = 6522
-_BIRDNET_ALIKE = 0.7
+# Logistic fits to 529 clips of 103 species, each by its best window
+_BIRDNET_CALIBRATION: dict[str, Any] = {"alike": 0.71, "slope": 1.2, "bias": 0.75}
 _KEYS: dict[str, Any] = {
     "sample_rate": int, "seconds": int | float, "top_hz": int | float, "softmax": bool, "name": str, "licence": str,
 }  # fmt: skip
@@ -31,7 +32,7 @@ _NAME_COLUMNS = ["scientific_name", "common_name", "display_name", "label", "nam
 
 def write_classifier(source: Path, folder: Path) -> None:
     """Write the tower for a folder that holds a model, its labels and, unless it is like BirdNET, its settings."""
-    model, labels, settings = _find_model(source), _read_labels(_find_labels(source)), _read_settings(source)
+    model, labels, settings = find_model(source), _read_labels(find_labels(source)), _read_settings(source)
     content = model.read_bytes()
     try:
         size, output = _inspect_tflite(content) if model.suffix.lower() == ".tflite" else _inspect_onnx(content, labels)
@@ -58,7 +59,7 @@ def write_classifier(source: Path, folder: Path) -> None:
     is_birdnet = rules == _BIRDNET_INPUT and len(labels) == _BIRDNET_CLASSES
     scoring = Scoring(values.shape[-1], settings.get("softmax", softmax) and not probabilities, probabilities)
     if is_birdnet and tensors:
-        scoring = scoring._replace(alike=_BIRDNET_ALIKE)
+        scoring = scoring._replace(**_BIRDNET_CALIBRATION)
     facts = {
         "name": settings.get("name", "birdnet" if is_birdnet else model.stem),
         "backbone": "BirdNET 2.4" if is_birdnet else model.name,
@@ -71,7 +72,7 @@ def write_classifier(source: Path, folder: Path) -> None:
     write_tower(folder, facts, rules, scoring, labels, tensors)
 
 
-def _find_model(source: Path) -> Path:
+def find_model(source: Path) -> Path:
     # BirdNET comes with a second model, which guesses species from a place and a week.
     found = [
         path
@@ -83,7 +84,7 @@ def _find_model(source: Path) -> Path:
     return found[0]
 
 
-def _find_labels(source: Path) -> Path:
+def find_labels(source: Path) -> Path:
     found = [path for folder in (source, source / "labels") for path in _files(folder, ".txt", ".csv")]
     english = [path for path in found if path.stem.lower() == "en_us"]
     found = english or [path for path in found if "label" in path.name.lower() or "class" in path.name.lower()] or found

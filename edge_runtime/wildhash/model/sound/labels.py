@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 _BINOMIAL = re.compile(r"[A-Z][a-z]+( [a-z-]+){1,2}")
+_GENDER = re.compile(r"(?<=\w{4})(?:um|[aeiu])$")  # of an epithet that has lost its "s". It follows a new genus.
 _BACKGROUND = ("noise", "environmental", "background", "silence", "other", "wind", "rain", "engine")
 _LONGEST_NAME = 6  # words
 # They say that a sound is wanted, and nothing about which.
@@ -76,8 +77,12 @@ class Labels(Sequence[Label]):
 
     def akin_to(self, text: str) -> list[int]:
         """The classes with a name that ends as the text does, as a species' old and new names mostly do."""
-        ending = f" {_subject(text).rpartition(' ')[2]}"
-        return [place for place, names in enumerate(self._keys) if any(f" {n}".endswith(ending) for n in names if n)]
+        stem = _GENDER.sub("", _subject(text).rpartition(" ")[2])
+        return [
+            place
+            for place, names in enumerate(self._keys)
+            if any(stem in name and _GENDER.sub("", name.rpartition(" ")[2]) == stem for name in names if name)
+        ]
 
     @cached_property
     def animals(self) -> list[int]:

@@ -14,10 +14,10 @@ from safetensors import safe_open
 
 from wildhash.errors import WildhashError
 from wildhash.home import home
-from wildhash.model.download import HubFile, download, fetch
+from wildhash.model.download import HubFile, download, fetch, sha256
 from wildhash.model.fill import Slot, fill_weights
 from wildhash.model.manifest import MANIFEST, write_manifest
-from wildhash.model.sound.bridge import PACKAGED
+from wildhash.model.sound.class_names import PACKAGED
 from wildhash.model.sound.classifier import BIRDNET_NOTICE, write_classifier
 from wildhash.model.sound.tower import TENSORS, SoundTower, trained_tensors
 
@@ -26,7 +26,8 @@ Progress = Callable[[str, int, int], None]
 WHISPER_TEMPLATE = PACKAGED / "whisper"
 BIRDNET_URL = "https://zenodo.org/records/15050749/files/BirdNET_v2.4_tflite.zip"
 BIRDNET_ZIP_BYTES = 76_822_925
-_BIRDNET_MODEL, _BIRDNET_MODEL_BYTES, _BIRDNET_LABELS = "audio-model.tflite", 51_726_412, "labels/en_us.txt"
+_BIRDNET_MODEL, _BIRDNET_LABELS = "audio-model.tflite", "labels/en_us.txt"
+_BIRDNET_MODEL_SHA256 = "55f3e4055b1a13bfa9a2452731d0d34f6a02d6b775a334362665892794165e4c"
 
 
 def terms_of(source: str) -> str | None:
@@ -76,9 +77,9 @@ def _write_birdnet(folder: Path, progress: Progress) -> None:
     with tempfile.TemporaryDirectory(dir=archive.parent) as unpacked:
         try:
             with zipfile.ZipFile(archive) as members:
-                if members.getinfo(_BIRDNET_MODEL).file_size != _BIRDNET_MODEL_BYTES:
-                    raise zipfile.BadZipFile
                 members.extractall(unpacked, [_BIRDNET_MODEL, _BIRDNET_LABELS])
+            if sha256(Path(unpacked, _BIRDNET_MODEL)) != _BIRDNET_MODEL_SHA256:
+                raise zipfile.BadZipFile
         except (zipfile.BadZipFile, zlib.error, KeyError) as error:
             archive.unlink()
             raise WildhashError(f"the download of {archive.name} is damaged. Run the command again.") from error
