@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -26,7 +26,7 @@ from wildhash.search.space import signs
 
 SHARPNESS = {"words": (50, 70, 100), "examples": (10, 20, 40), "codes": (15, 25, 40)}
 TRAINED_BONUS = (-2, -1, 0, 1, 2)
-MISSED_BY_FLOOR = 1  # percent of true matches
+FLOOR_SHARE = 0.5  # of the lead that 99% of true matches have here: field photos are poorer
 LEAST_MARGIN = -12  # pairs below it are certain, and would only slow the fit
 
 
@@ -48,6 +48,10 @@ class Trial(NamedTuple):
     contest: Contest
     relevant: np.ndarray
     counted: np.ndarray  # the weight of each photo: 0 for one that the query was made from
+
+
+def _unused(*_: object) -> Any:
+    pass
 
 
 def trials(interpreter: Interpreter, gallery: Gallery) -> Iterator[Trial]:
@@ -85,7 +89,7 @@ def fit_curve(chosen: Sequence[Trial], observations: np.ndarray, sharpnesses: Se
         margin, lead = np.concatenate(evidence, axis=1)
         kept = relevant | (margin > LEAST_MARGIN)
         loss, slopes = logistic(np.stack([margin, lead, np.ones_like(lead)], 1)[kept], relevant[kept], weights[kept])
-        floor = np.percentile(lead[relevant & (weights > 0)], MISSED_BY_FLOOR)
+        floor = FLOOR_SHARE * np.percentile(lead[relevant & (weights > 0)], 1)
         fits.append((loss, Calibration(*(round(float(value), 2) for value in (sharpness, *slopes, floor, bonus)))))
     return min(fits)[1]
 
@@ -118,7 +122,7 @@ def fit_softmax(interpreter: Interpreter, gallery: Gallery) -> Softmax:
 def calibrate(bundle: Bundle, gallery: Gallery, library: Path, show: Callable[[str], None] = print) -> dict[str, tuple]:
     fitted: dict[str, tuple] = {}
     for codes_only in (False, True):
-        interpreter = Interpreter(library, Space(bundle, codes_only), lambda *_: None)
+        interpreter = Interpreter(library, Space(bundle, codes_only), progress=_unused, bridge=_unused)
         observations = signs(pack(bundle.photo_logits(gallery.embeddings))) if codes_only else gallery.embeddings
         made = list(trials(interpreter, gallery))
         for kind in sorted({trial.contest.kind for trial in made}):
@@ -136,8 +140,8 @@ def calibrate(bundle: Bundle, gallery: Gallery, library: Path, show: Callable[[s
 @click.argument("folder", metavar="BUNDLE")
 @click.argument("photos", type=click.Path(exists=True, path_type=Path))
 @click.argument("things", type=click.Path(exists=True, path_type=Path))
-@click.option("--validation-photos", default=0.2, show_default=True)
-@click.option("--validation-species", default=0.15, show_default=True)
+@click.option("--validation-photos", default=0.25, show_default=True)
+@click.option("--validation-species", default=0.2, show_default=True)
 @click.option("--write", is_flag=True)
 def main(
     folder: str, photos: Path, things: Path, validation_photos: float, validation_species: float, write: bool

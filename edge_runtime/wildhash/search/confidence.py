@@ -32,18 +32,18 @@ class Calibration(NamedTuple):
 # By the kind of query. scripts/calibrate.py fitted them for the default recipe, on photos and species held out of
 # its training. A bundle may carry its own.
 CALIBRATIONS = {
-    "trained": Calibration(100, 1.0, 0.0, 0.0, 5.0),
-    "species": Calibration(100, 1.0, 0.0, 1.0, 5.0),
-    "group": Calibration(100, 1.0, 0.0, 1.0, 5.0),
-    "text": Calibration(100, 1.0, 0.0, 2.0, 3.0),
-    "example": Calibration(20, 1.0, 0.0, 0.0, 5.0),
-    "taught": Calibration(20, 1.0, 0.0, 0.0, 5.0),
-    "trained, codes": Calibration(25, 1.0, 0.0, 0.0, 3.0),
-    "species, codes": Calibration(25, 1.0, 0.0, 0.0, 3.0),
-    "group, codes": Calibration(25, 1.0, 0.0, 0.0, 3.0),
-    "text, codes": Calibration(25, 1.0, 0.0, 0.0, 3.0),
-    "example, codes": Calibration(20, 1.0, 0.0, 0.0, 3.0),
-    "taught, codes": Calibration(20, 1.0, 0.0, 0.0, 3.0),
+    "trained": Calibration(100, 0.55, 0.17, -5.54, 6.59, -2),
+    "species": Calibration(50, 2.08, 0.52, 1.2, 0.83, -1),
+    "group": Calibration(50, 2.16, 0.45, -2.03, 2.69, -1),
+    "text": Calibration(50, 1.69, 0.8, -0.57, 1.34, -2),
+    "example": Calibration(10, 1.39, 0.44, -1.27, 1.56, 0),
+    "taught": Calibration(40, 0.3, 0.26, -7.82, 8.66, 0),
+    "trained, codes": Calibration(15, 2.11, 0.01, 2.69, 1.96, 1),
+    "species, codes": Calibration(15, 2.64, 0.27, 5.46, 0.6, 0),
+    "group, codes": Calibration(25, 2.15, 0.17, -1.5, 3.03, -1),
+    "text, codes": Calibration(15, 2.46, 0.44, 4.73, 0.69, -1),
+    "example, codes": Calibration(40, 0.16, 0.38, -8.2, 4.36, 0),
+    "taught, codes": Calibration(40, 0.31, 0.34, -8.27, 7.05, 0),
 }
 
 

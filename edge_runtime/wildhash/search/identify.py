@@ -28,7 +28,7 @@ class Softmax(NamedTuple):
     """Fitted like `confidence.CALIBRATIONS`."""
 
     sharpness: float = 100  # what scores are multiplied by
-    trained: float = 0  # and what is then added for a trained species
+    trained: float = -2  # and what is then added for a trained species
 
 
 class Guess(NamedTuple):
