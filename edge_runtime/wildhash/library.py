@@ -265,7 +265,7 @@ class Library:
         return identify(self._interpreter(needs_photos=False), [*map(Path, _examples(paths))], _names(species), k, at)
 
     def teach(self, name: str, *paths: Paths, counter_examples: Paths = (), at: Stretch | None = None) -> Lesson:
-        """Make a name searchable from photos or recordings of it, and of what it is not. They add to any taught before."""
+        """Make a name searchable from examples of it, and of what it is not. They add to any taught before."""
         from wildhash.search.teaching import teach
 
         return teach(self._interpreter(needs_photos=False), name, _examples(paths), _examples([counter_examples]), at)

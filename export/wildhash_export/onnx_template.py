@@ -116,10 +116,19 @@ def make_template(graph: Graph, example: Tensor, int8: Mapping[str, Int8Plan]) -
             dynamic_shapes=lengths, opset_version=_OPSET, optimize=False, verbose=False,
         )  # fmt: skip
     assert program is not None
-    template = _hollow(program.model_proto, graph.tower, dict.fromkeys(weights, "plain") | forms)
+    template = _hollow(_with_one_embedding(program.model_proto), graph.tower, dict.fromkeys(weights, "plain") | forms)
     if "int8" in forms.values():
         template.graphs[f"{graph.tower}.probe.onnx"] = _saturation_probe()
     return template
+
+
+def _with_one_embedding(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The exporter names a token look-up's result "embedding" too, which clashes with the tower's output."""
+    nodes = list(model.graph.node)
+    last = max(place for place, node in enumerate(nodes) if "embedding" in node.output)
+    for names in (own for node in nodes[:last] for own in (node.input, node.output)):
+        names[:] = ["looked_up" if name == "embedding" else name for name in names]
+    return model
 
 
 def _saturation_probe() -> bytes:
