@@ -44,8 +44,8 @@ Sturnus vulgaris,Starling,Star,Estornino pinto,紫翅椋鸟,Aves,Passeriformes,S
 
 
 class Zoo:
-    def __init__(self, make_bundle, tower=0):
-        words = sorted({*re.findall(r"\w+", " ".join([OTHER_WORDS, *(row[1] for row in CARRIED)]))})
+    def __init__(self, make_bundle, tower=0, more_words=""):
+        words = sorted({*re.findall(r"\w+", " ".join([OTHER_WORDS, more_words, *(row[1] for row in CARRIED)]))})
         folder = make_bundle(f"zoo{tower}", tower=tower, heads=7, words=words).folder
         self._weights = onnx.numpy_helper.to_array(onnx.load(folder / "photo.onnx").graph.initializer[0])
         texts = np.stack([Bundle(folder).embed_text(row[1]) for row in CARRIED])

@@ -70,6 +70,14 @@ class Lexicon:
     def taxa(self, names: Iterable[str]) -> list[Taxon]:
         return self._taxa(f"name {_AMONG}", json.dumps(list(names)))
 
+    def sole_taxa(self, keys: Sequence[str]) -> dict[str, Taxon]:
+        """Each of many keys that names one taxon and no other, with that taxon."""
+        names: dict[str, str] = {}
+        for key, name in self._rows(f"SELECT key, taxon FROM names WHERE key {_AMONG}", json.dumps(keys)):
+            names[key] = name if names.get(key, name) == name else ""
+        taxa = {taxon.name: taxon for taxon in self.taxa(names.values())}
+        return {key: taxa[name] for key, name in names.items() if name in taxa}
+
     def species(self) -> list[Taxon]:
         """Every species, and every wider class that the bundle was trained on."""
         return self._taxa("rank = 'species' OR row IS NOT NULL")

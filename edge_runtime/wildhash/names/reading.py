@@ -87,6 +87,25 @@ def read_query(text: str, lexicon: Lexicon, taught: Mapping[str, str]) -> Readin
     )
 
 
+def read_names(texts: Sequence[str], lexicon: Lexicon, taught: Mapping[str, str]) -> list[Reading | None]:
+    """`read_name` for a long list, most of which is plain names of species and is looked up at once."""
+    keys = list(map(key_of, texts))
+    sole = lexicon.sole_taxa(keys)
+
+    def read(text: str, key: str) -> Reading | None:
+        taxon = sole.get(key)
+        if (
+            not taxon
+            or taxon.rank != "species"
+            or " " not in text
+            or (taught and {key, key_of(taxon.name)} & taught.keys())
+        ):
+            return read_name(text, lexicon, taught)
+        return Reading(text, taxon.text, taxon.text, (taxon,), (), (taxon,))
+
+    return list(map(read, texts, keys))
+
+
 def read_name(text: str, lexicon: Lexicon, taught: Mapping[str, str]) -> Reading | None:
     """A text that must be a name and nothing else, so that even an ordinary word is taken as one."""
     if (reading := read_query(text, lexicon, taught)).subject and reading.is_bare:

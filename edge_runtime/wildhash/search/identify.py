@@ -58,7 +58,7 @@ class Identifier:
         rivals = interpreter.contests.rivals
         self.taxa, taught = candidates(interpreter, listed)
         keys = {key_of(name) for taxon in self.taxa for name in (taxon.name, taxon.text)} if listed else ()
-        is_other = rivals.kinds > GROUP if not listed else rivals.kinds != GROUP
+        is_other = rivals.kinds != GROUP if listed else rivals.kinds > GROUP
         is_other[[row for _, row, is_own in interpreter.lexicon.tagged(keys) if is_own]] = False
         self._texts = np.concatenate([interpreter.embed(self.taxa), rivals.embeddings(is_other)])
         own = [SPECIES if taxon.row is None else rivals.kinds[taxon.row] for taxon in self.taxa]
@@ -92,7 +92,7 @@ def identify(
     interpreter: Interpreter, paths: Sequence[Path], listed: Sequence[str], k: int, at: str | Span | None = None
 ) -> Iterator[Identification]:
     """A file that cannot be read is a result with a problem, so that it does not stop the rest."""
-    identifier = cache(lambda: Identifier(interpreter, listed))
+    identifier = cache(lambda: interpreter.kept(tuple(listed), lambda: Identifier(interpreter, listed)))
     sound_identifier = cache(lambda: SoundIdentifier(interpreter, listed))
 
     def seen(path: Path, embedding: np.ndarray) -> Identification:

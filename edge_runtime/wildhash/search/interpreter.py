@@ -2,18 +2,18 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from wildhash.errors import WildhashError
 from wildhash.model import Bundle, Progress
 from wildhash.model.arrays import unit
-from wildhash.names import Lexicon, Name, Reading, Taxon, key_of, read_name, read_query
+from wildhash.names import Lexicon, Name, Reading, Taxon, key_of, read_names, read_query
 from wildhash.names.lexicon import RANKS
 from wildhash.names.spelling import tokens_of
 from wildhash.names.words import Use, uses_of
@@ -43,6 +43,7 @@ class _Known(NamedTuple):
     lexicon: Lexicon
     taught: dict[str, str]
     queries: dict[tuple[str, bool], Query]
+    latest: dict[Hashable, Any]  # one costly thing that was made from these names
 
 
 class Interpreter:
@@ -71,7 +72,7 @@ class Interpreter:
 
     def read_names(self, texts: Sequence[str]) -> list[Reading | None]:
         known = self._known()
-        return [read_name(clean_text(text), known.lexicon, known.taught) for text in texts]
+        return read_names(list(map(clean_text, texts)), known.lexicon, known.taught)
 
     def encode(self, text: str, as_name: bool = False) -> Query:
         """`as_name` takes even an ordinary word for a name, if it is one."""
@@ -83,6 +84,14 @@ class Interpreter:
                 if len(queries) > _REMEMBERED:
                     del queries[next(iter(queries))]
         return query
+
+    def kept(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """What `make` gives, made again only when the key or the known names have changed."""
+        latest = self._known().latest
+        if (value := latest.get(key)) is None:
+            latest.clear()
+            value = latest[key] = make()
+        return value
 
     def encode_taxon(self, text: str) -> Query:
         """For a filter. A mistyped name must not pass for a survey that saw nothing."""
@@ -223,7 +232,7 @@ class Interpreter:
             if (known := self._state) is None or known.editions != editions:
                 is_same = known and known.editions[0] == editions[0]
                 lexicon = known.lexicon if known and is_same else open_lexicon(self.bundle, editions[0])
-                self._state = known = _Known(editions, lexicon, self.taught.names(), {})
+                self._state = known = _Known(editions, lexicon, self.taught.names(), {}, {})
             return known
 
 

@@ -15,7 +15,7 @@ from wildhash.search.space import stored
 
 Matcher = Callable[[Query, np.ndarray, float], np.ndarray]  # `matching`, for pictures and sound alike
 
-_BLOCK = 2048
+_BLOCK = 512
 _ROUNDING = 1e-3
 
 
@@ -25,7 +25,8 @@ def matching(query: Query, vectors: Vectors, ids: np.ndarray, least: float) -> n
         return ids[:0]
     if (contest := query.contest) is None:
         raise WildhashError("this bundle carries no names to weigh a query against. Export it again.")
-    ids = ids[_leads(contest, vectors, ids) >= contest.calibration.floor - _ROUNDING]
+    ids = _leading(contest, vectors, ids)
+    ids = ids[in_blocks(contest.heat().probabilities, vectors, ids) >= least - _ROUNDING]
     return ids[query.trust * in_blocks(contest.probabilities, vectors, ids) >= least]
 
 
@@ -59,8 +60,10 @@ def in_taxa(taxa: Sequence[Query], catalog: Catalog, matches: Matcher, ids: np.n
     return np.isin(ids, np.concatenate([labelled, *(matches(one, ids, PLAUSIBLE) for one in taxa)]))
 
 
-def _leads(contest: Contest, vectors: Vectors, ids: np.ndarray) -> np.ndarray:
+def _leading(contest: Contest, vectors: Vectors, ids: np.ndarray) -> np.ndarray:
+    """Without those that fall short of the floor, where that can be told from the stored rows as they are."""
     if vectors.pin.codes_only or contest.average is None or len(contest.own) > 1:
-        return in_blocks(contest.leads, vectors, ids)
+        return ids
     towards = (contest.own[0] - contest.average) * np.float32(contest.calibration.sharpness)
-    return rerank(towards, vectors.embeddings.rows(int(ids.max()) + 1), ids) + float(towards @ vectors.pin.centre)
+    leads = rerank(towards, vectors.embeddings.rows(int(ids.max()) + 1), ids) + float(towards @ vectors.pin.centre)
+    return ids[leads >= contest.calibration.floor - _ROUNDING]

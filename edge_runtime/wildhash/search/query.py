@@ -38,7 +38,7 @@ def clean_text(text: str) -> str:
     """The query in one spelling, however its accents and spaces were typed. Refuses one that cannot be searched."""
     if len(text) > MAX_QUERY_CHARACTERS:
         raise WildhashError(f"the query is over {MAX_QUERY_CHARACTERS} characters long. Use a phrase or a sentence.")
-    if any(unicodedata.category(character) == "Cs" for character in text):
+    if not text.isascii() and any(unicodedata.category(character) == "Cs" for character in text):
         raise WildhashError("the query is not valid text. Set the terminal's encoding to UTF-8.")
     if not (text := " ".join(unicodedata.normalize("NFC", text).split())):
         raise WildhashError('the query is empty. Say what to look for, such as "heron in flight".')
