@@ -47,7 +47,8 @@ class Zoo:
     def __init__(self, make_bundle, tower=0, more_words=""):
         words = sorted({*re.findall(r"\w+", " ".join([OTHER_WORDS, more_words, *(row[1] for row in CARRIED)]))})
         folder = make_bundle(f"zoo{tower}", tower=tower, heads=7, words=words).folder
-        self._weights = onnx.numpy_helper.to_array(onnx.load(folder / "photo.onnx").graph.initializer[0])
+        weights = onnx.numpy_helper.to_array(onnx.load(folder / "photo.onnx").graph.initializer[0])
+        self._inverse = np.linalg.pinv(weights - weights.mean(axis=0))
         texts = np.stack([Bundle(folder).embed_text(row[1]) for row in CARRIED])
         centre = texts.mean(axis=0)
         tensors = {
@@ -67,7 +68,7 @@ class Zoo:
         """A picture that is equally like each of the subjects."""
         noise = unit(np.random.default_rng(seed).standard_normal(64))
         wanted = unit(sum(map(self.bundle.embed_text, subjects))) + (0.2 * noise if seed else 0)
-        pixels = wanted @ np.linalg.pinv(self._weights - self._weights.mean(axis=0))
+        pixels = wanted @ self._inverse
         exif = Image.Exif()
         if taken:
             exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = taken

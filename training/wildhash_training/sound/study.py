@@ -72,12 +72,18 @@ class SoundStudy:
             for kind, own in self._galleries.items()
         }
 
-    def scores(self) -> Iterator[Score]:
-        for kind in ("sound", "photo"):
-            yield from _scored(f"text to {kind}", self._from_text(kind))
-            yield from _scored(f"{kind} to text", self._to_text(kind))
-        yield from _scored("photo to sound", self._across("photo", "sound"))
-        yield from _scored("sound to photo", self._across("sound", "photo"))
+    def scores(self, *directions: str) -> Iterator[Score]:
+        """By default, in every direction."""
+        cases = {
+            "text to sound": self._from_text("sound"),
+            "sound to text": self._to_text("sound"),
+            "text to photo": self._from_text("photo"),
+            "photo to text": self._to_text("photo"),
+            "photo to sound": self._across("photo", "sound"),
+            "sound to photo": self._across("sound", "photo"),
+        }
+        for direction in directions or cases:
+            yield from _scored(direction, cases[direction])
 
     def _from_text(self, kind: str) -> Iterator[Case]:
         asked = list(dict.fromkeys(species for _, species in self._queries(kind, kind == "photo")))
