@@ -78,7 +78,7 @@ Links = dict[str, tuple[str, str, str]]  # a row's id -> its name, its rank and 
 
 def links_of(rows: Rows, always: bool = False) -> Links:
     """What other rows need to know of a row that they point to. Empty, unless `always`, if they have no such column."""
-    links = {}
+    links: Links = {}
     for _, row in rows:
         if not always and "acceptednameusageid" not in row and "parentnameusageid" not in row:
             break

@@ -33,7 +33,7 @@ def hash_of(key: str) -> int:
 
 def uses_of(key: str) -> Use:
     table, wanted = _table(), hash_of(key)
-    found = int(table[min(table.searchsorted(np.uint32(wanted)), len(table) - 1)])
+    found = int(table[min(int(table.searchsorted(np.uint32(wanted))), len(table) - 1)])
     return CODES[found & _USE_BITS if found & ~_USE_BITS == wanted else 0]
 
 

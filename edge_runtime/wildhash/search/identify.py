@@ -96,7 +96,8 @@ def identify(
     sound_identifier = cache(lambda: SoundIdentifier(interpreter, listed))
 
     def seen(path: Path, embedding: np.ndarray) -> Identification:
-        return Identification(path, *conclude(*identifier().probabilities(embedding), k))
+        taxa, probabilities = identifier().probabilities(embedding)
+        return Identification(path, *conclude(taxa, probabilities, k))
 
     def heard(path: Path, clip: ClipExample) -> Identification:
         tower = sound_identifier().tower
