@@ -35,6 +35,19 @@ def test_an_ordinary_word_is_left_alone(named, typed):
     assert (reading.subject, reading.text) == ("", typed)
 
 
+def test_a_short_name_is_not_put_inside_another_species_name(named, tmp_path):
+    (tmp_path / "more.csv").write_text("scientific_name,name_en\nTyrannus tyrannus,Eastern Kingbird;Kingbird\n")
+    named.import_names(tmp_path / "more.csv")
+    assert named.read("a kingbird on a wire").text == "a Eastern Kingbird on a wire"
+    assert named.read("tropical kingbird").text == "tropical kingbird"
+
+
+@pytest.mark.parametrize("typed", ["elk", "Tropical Kingbird"])
+def test_a_word_for_different_species_in_different_places_is_not_reworded(bundle, private_home, tmp_path, typed):
+    with Library(tmp_path, bundle) as library:
+        assert library.read(typed).text == typed
+
+
 def test_a_reading_is_a_sentence(named):
     assert str(named.read("Rotfuchs in snow")) == (
         "Read 'Rotfuchs in snow' as Vulpes vulpes (red fox), in 'red fox in snow'."

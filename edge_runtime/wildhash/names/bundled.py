@@ -65,7 +65,10 @@ def _record(entry: Entry, imported: Lexicon) -> tuple[Record, str]:
     names = [
         one for one in (text, *entry["aliases"]) if (is_trained and one == text) or not imported.named(key_of(one))
     ]
-    names = [one for one in names if one not in entry["scientific"]]
+    # One word of that list may mean another species elsewhere, as "elk" and "robin" do, so it is never reworded.
+    loose = [one for one in (entry["aliases"] if is_trained else [text]) if one.isalpha()]
+    loose = [one for one in loose if key_of(one) != key_of(english)]
+    names = [one for one in names if one not in (*entry["scientific"], *loose)]
     synonyms = [one for one in entry["scientific"] if not imported.named(key_of(one))]
     return Record(name, rank, lineage, [("en", one) for one in names], synonyms), english
 

@@ -9,6 +9,7 @@ from wildhash.names.words import Use, uses_of
 
 _PARTICLES = "的在和与有是只头匹群条张のがとはをに"  # and measure words, which part a name from its neighbours
 _AFTER_A_NOUN = {"", "among", "at", "by", "from", "in", "near", "on", "over", "under", "with"}
+_BEFORE_A_NOUN = _AFTER_A_NOUN | {"a", "an", "and", "of", "or", "the", "two"}
 
 
 class Phrase(NamedTuple):
@@ -25,6 +26,8 @@ class Phrase(NamedTuple):
         edges = self.text[: words[0].start][-1:] + self.text[words[-1].end :][:1]
         uses, is_exact = uses_of(key), key_of(name.name) == key
         is_stressed = typed.istitle() and self.start > 0 and not self.text.istitle()
+        if name.language == "en" and self._is_qualified_otherwise(name, lexicon):
+            return False
         if is_unspaced(typed):
             # One character is mostly part of a longer word, as the leopard is of the seal.
             if len(words) == 1 and any(is_unspaced(edge) and edge not in _PARTICLES for edge in edges):
@@ -53,6 +56,13 @@ class Phrase(NamedTuple):
             return True
         # A frequent word that names a well-known species is frequent for that reason.
         return Use.BASIC not in uses and any(taxon.row is not None for taxon in lexicon.taxa([name.taxon]))
+
+    def _is_qualified_otherwise(self, name: Name, lexicon: Lexicon) -> bool:
+        """ "Kingbird" may be short for Eastern Kingbird, but not in "tropical kingbird"."""
+        if self._word(-1) in _BEFORE_A_NOUN:
+            return False
+        short, fuller = key_of(name.name), [key_of(taxon.text) for taxon in lexicon.taxa([name.taxon])]
+        return any(full != short and full.endswith(short) for full in fuller)
 
     def _is_a_subject(self) -> bool:
         """As in "a small white on a flower", and not in "a small white bird" or "a tail with an orange tip"."""
