@@ -178,7 +178,8 @@ def test_a_tflite_export_is_the_same_tower(invoke, sound_adapter, exported, tmp_
 def test_soundscapes_are_scored_by_window_beside_the_towers_own_scores(invoke, zoo, tones, tmp_path):
     write_sound(tmp_path / "field" / "a.wav", chorus(9, [(OWL, 1, 2), (OWL, 4, 5), (OWL, 7, 7.5), (HERON, 2, 3)]))
     (table := tmp_path / "field" / "annotations.csv").write_text(
-        "path;start_s;end_s;scientific_name\na.wav;1,1;1,9;Strix aluco\na.wav;7;7,5;Strix aluco\na.wav;2;3;Ardea cinerea\n"
+        "path;start_s;end_s;scientific_name\na.wav;1,1;1,9;Strix aluco\na.wav;7;7,5;Strix aluco\n"
+        "a.wav;2;3;Ardea cinerea\n"
     )
     key = ("text to soundscape", "species")
     assert evaluated(invoke, zoo, tones, tmp_path, "--soundscapes", table)[*key, "search, every species"]["map"] < 92
@@ -187,9 +188,7 @@ def test_soundscapes_are_scored_by_window_beside_the_towers_own_scores(invoke, z
 
 
 @pytest.mark.slow
-def test_biolingual_is_a_bundle_of_its_own_and_a_tower_beside_another(
-    invoke, small_biolingual, labelled, zoo, private_home, tmp_path
-):
+def test_biolingual_is_a_bundle_or_a_tower_beside_one(invoke, small_biolingual, labelled, zoo, private_home, tmp_path):
     (tmp_path / "species.txt").write_text("\n".join(common for _, common, _ in BIRDS))
     options = ("--sounds", labelled, "--species-list", tmp_path / "species.txt", "--precision", "float")
     invoke("model", "build", small_biolingual, *options, "--to", folder := tmp_path / "built")
