@@ -15,7 +15,7 @@ from wildhash.search.rivals import GROUP, Rivals
 from wildhash.search.sound_query import UNSURE, SoundQuery
 
 _BATS = {"bat", "bats", "pipistrelle", "noctule", "serotine", "myotis", "ultrasound", "echolocation", "chiroptera"}
-_NEAREST_RIVALS = 32
+_NEAREST_RIVALS = 16
 _TELLING_SHARE = 0.5  # of the best window's probability, for another window of a whole file to be an example too
 
 
@@ -106,9 +106,10 @@ class Listener:
         rivals = interpreter.contests.rivals
         theirs = np.where(rivals.kinds == GROUP, -1, rivals.embeddings(rivals.everyone) @ embedding)
         nearest = np.argsort(-theirs)[:_NEAREST_RIVALS]
-        for taxon in interpreter.lexicon.at_rows(nearest[rivals.kinds[nearest] < GROUP].tolist()):
-            classes = self.tower.labels.called([taxon.name, taxon.text])
-            closeness[classes] = np.maximum(closeness[classes], theirs[taxon.row])
+        for row in nearest[rivals.kinds[nearest] < GROUP].tolist():
+            taxa = interpreter.lexicon.at_rows([row])
+            classes = self.tower.labels.called(name for taxon in taxa for name in (taxon.name, taxon.text))
+            closeness[classes] = np.maximum(closeness[classes], theirs[row])
         return sound_query.by_photo(self.bridge, closeness, float(theirs.max()))
 
     def _of_text(self, reading: Reading, embedding: np.ndarray) -> SoundQuery:
