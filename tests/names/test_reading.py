@@ -42,8 +42,8 @@ def test_a_short_name_is_not_put_inside_another_species_name(named, tmp_path):
     assert named.read("tropical kingbird").text == "tropical kingbird"
 
 
-@pytest.mark.parametrize("typed", ["elk", "Tropical Kingbird"])
-def test_a_word_for_different_species_in_different_places_is_not_reworded(bundle, private_home, tmp_path, typed):
+@pytest.mark.parametrize("typed", ["elk", "Tropical Kingbird", "a dunlin", "red-tailed hawk on a pole"])
+def test_english_is_not_reworded_by_the_bundles_general_list(bundle, private_home, tmp_path, typed):
     with Library(tmp_path, bundle) as library:
         assert library.read(typed).text == typed
 

@@ -39,6 +39,9 @@ def fill(connection: sqlite3.Connection, entries: Sequence[Entry], imported: Lex
                     "UPDATE taxa SET english = ?, row = ? WHERE name = ?", (english, exact, record.taxon)
                 )
                 placed.add(record.taxon)
+            if entry["kind"] == "species" and not imported.named(key(english)):
+                seconds = {key(name) for name in entry["aliases"]} - {key(english)}
+                connection.executemany("INSERT OR IGNORE INTO wordings VALUES (?)", [[name] for name in seconds])
             own += [record.taxon, english]
             head = entry["text"].rpartition(" ")[2].lower()
             tags += [head, *wider.get(head, ()), *record.lineage.values()]

@@ -70,6 +70,12 @@ class Lexicon:
     def taxa(self, names: Iterable[str]) -> list[Taxon]:
         return self._taxa(f"name {_AMONG}", json.dumps(list(names)))
 
+    def worded_as(self, taxon: Taxon, name: Name) -> Taxon:
+        """The taxon as the text tower should be given it. "Dunlin" is not improved by "red-backed sandpiper"."""
+        with self._turn:
+            is_kept = self._stores[0].execute("SELECT 1 FROM wordings WHERE key = ?", [key_of(name.name)]).fetchone()
+        return taxon._replace(english=name.name, row=None) if is_kept else taxon
+
     def sole_taxa(self, keys: Sequence[str]) -> dict[str, Taxon]:
         """Each of many keys that names one taxon and no other, with that taxon."""
         names: dict[str, str] = {}
@@ -96,6 +102,11 @@ class Lexicon:
     def synonyms(self, taxa: Iterable[Taxon]) -> list[tuple[str, str]]:
         """Each other scientific name of these taxa, with the accepted one."""
         return self._rows(f"SELECT name, taxon FROM synonyms WHERE taxon {_AMONG}", json.dumps([t.name for t in taxa]))
+
+    def names_of(self, taxa: Iterable[Taxon]) -> list[Name]:
+        """Every name of these taxa, in any language."""
+        sql = f"SELECT name, language, taxon FROM names WHERE taxon {_AMONG}"
+        return list(map(Name._make, dict.fromkeys(self._rows(sql, json.dumps([taxon.name for taxon in taxa])))))
 
     def aspects_of(self, trait: str) -> set[str]:
         """What a trait's key is a value of, such as "activity". Empty for a key that is no trait."""

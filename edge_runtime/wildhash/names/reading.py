@@ -182,8 +182,9 @@ def _best(names: Sequence[Name], lexicon: Lexicon) -> tuple[Taxon, ...]:
         return {"en": 2, SCIENTIFIC: 1}.get(name.language, 0), is_first, is_first and taxon.row is not None
 
     standings = {name: standing(name) for name in names if name.taxon in taxa}
-    best = {name.taxon for name, own in standings.items() if own == max(standings.values())}
-    return tuple(sorted((taxa[name] for name in best), key=lambda taxon: (taxon.row is None, taxon.name)))
+    best = {name.taxon: name for name, own in standings.items() if own == max(standings.values())}
+    worded = [lexicon.worded_as(taxa[taxon], name) for taxon, name in best.items()]
+    return tuple(sorted(worded, key=lambda taxon: (taxon.row is None, taxon.name)))
 
 
 def _by_traits_alone(text: str, tokens: Sequence[Token], lexicon: Lexicon) -> list[_Span]:

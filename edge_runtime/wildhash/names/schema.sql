@@ -39,3 +39,6 @@ CREATE TABLE tags (
     own INTEGER NOT NULL,
     PRIMARY KEY (key, row)
 ) WITHOUT ROWID;
+
+-- In a bundle's store: second English names that are encoded as they stand, since the first may be the worse known.
+CREATE TABLE wordings (key TEXT PRIMARY KEY) WITHOUT ROWID;

@@ -12,7 +12,7 @@ from wildhash.names import Lexicon
 from wildhash.names.lexicon import FILE_NAME, open_store
 from wildhash.search.rivals import read_entries
 
-_RULES = 2  # raised whenever `wildhash.names.bundled` would write something else
+_RULES = 3  # raised whenever `wildhash.names.bundled` would write something else
 _STORES_KEPT = 16
 
 Edition = tuple[Path, int, int] | None
