@@ -22,6 +22,7 @@ def open_container(file: BinaryIO) -> Iterator[Any]:
     file.seek(0)
     if (head := file.read(12)).startswith(b"RIFF") and head.endswith(b"WAVE"):
         options |= {"max_size": str(_WAV_PACKET_BYTES), "ignore_length": "1" if read_riff(file).damage else "0"}
+        options["max_probe_packets"] = "1"  # FFmpeg would search 32 of them for a codec disguised as PCM.
     file.seek(0)
     try:
         with av.open(file, "r", container_options=options) as container:

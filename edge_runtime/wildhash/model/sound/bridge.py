@@ -98,7 +98,7 @@ class Bridge:
             logits = self._texts.text_logits(own)
         else:
             logits = _set_apart(self.bundle.text_logits(names))
-        table = {"names": quantise_rows(names)[0], "logits": logits.astype(np.float16)}
+        table = {"names": quantise_rows(names)[0], "logits": logits.astype(np.float16, order="C")}
         with suppress(OSError):
             draft = path.with_suffix(f".{os.getpid()}")
             draft.write_bytes(safetensors.numpy.save(table | {"seal": self._seal(table)}))
