@@ -70,6 +70,12 @@ def test_bad_files_are_salvaged_or_named_and_the_run_goes_on(heard, make_photo, 
     assert calls(heard) == [("cut.flac", 1, 2), ("cut.wav", 1, 2), ("mislabelled.mp3", 1, 2)]
 
 
+def test_a_recording_may_be_larger_than_any_photo(heard, tmp_path, monkeypatch):
+    monkeypatch.setattr("wildhash.media.photo.MAX_BYTES", 1000)
+    assert heard.add(path := write_sound(tmp_path / "a.wav", chorus(2, [(OWL, 1, 2)]))).problems == []
+    assert heard.search(like=path, k=1)[0].start_s == 1
+
+
 def test_with_no_tower_a_videos_frames_are_searched_and_its_sound_waits(library, tmp_path):
     video = write_video(tmp_path / "a.mp4", [blotches(0), blotches(1), blotches(2)], chorus(3))
     assert library.add(video).waiting == {"video": 1}

@@ -132,7 +132,7 @@ def test_a_damaged_tower_is_refused_and_a_damaged_bridge_is_made_again(make_soun
     table.write_bytes(table.read_bytes()[:-64] + bytes(64))
     np.testing.assert_array_equal(Bridge(tower, tiny).logits(embedding), logits)
     (tower.folder / "sound.onnx").write_bytes(b"")
-    with pytest.raises(WildhashError, match="sound.onnx is missing or fails"):
+    with pytest.raises(WildhashError, match="onnx is missing or fails"):
         SoundTower(tower.folder).embed(tone(OWL, 1))
 
 

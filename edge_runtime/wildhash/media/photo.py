@@ -76,8 +76,8 @@ class PhotoFile:
         size = file.seek(0, os.SEEK_END)
         if not size:
             raise NotAPhoto("the file is empty")
-        if size > MAX_BYTES:
-            raise UnreadablePhoto(f"over the limit of {MAX_BYTES >> 30} GB for a photo; shrink a copy")
+        if size > MAX_BYTES:  # A video or recording may be of any size.
+            raise NotAPhoto(f"over the limit of {MAX_BYTES >> 30} GB for a photo; shrink a copy")
         # Most RAW formats are TIFF to look at, so here the name has to decide.
         self._is_raw = kind_by_name(str(getattr(file, "name", ""))) == "raw"
         if not self._is_raw:
