@@ -8,19 +8,21 @@ from __future__ import annotations
 import builtins
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
 from wildhash.catalog import BURST_GAP_S, EVERYTHING, Catalog, Filter, Listing, Pin, Tracks
 from wildhash.catalog.database import FILE_NAME
+from wildhash.catalog.verdicts import Verdict, Verdicts
 from wildhash.errors import WildhashError
 from wildhash.home import home
 from wildhash.ingest.report import AddReport, Problem, Reporter
 from wildhash.model import Bundle, Progress
 from wildhash.pinning import Bundles
-from wildhash.search import Hit, Interpreter, Query, Searcher, Space, check_options, clean_text
+from wildhash.search import Frame, Hit, Interpreter, Query, Searcher, Space, check_options, clean_text
+from wildhash.search.review import Shown, Sieve, topic_of
 
 if TYPE_CHECKING:
     from wildhash.exchange.finds import Finds
@@ -28,14 +30,16 @@ if TYPE_CHECKING:
     from wildhash.ingest.checklists import NamesReport
     from wildhash.ingest.clocks import ShiftReport
     from wildhash.ingest.estimate import Estimate
+    from wildhash.ingest.merge import MergeReport
     from wildhash.ingest.sites import SitesReport
     from wildhash.model.sound import Bridge
     from wildhash.names import Name, Reading
+    from wildhash.search.activity import Slot
     from wildhash.search.identify import Identification
     from wildhash.search.summary import Count
     from wildhash.search.taught import Lesson
 
-__all__ = ["AddReport", "Filter", "Hit", "Library", "Listing", "Problem", "Query"]
+__all__ = ["AddReport", "Filter", "Frame", "Hit", "Library", "Listing", "Problem", "Query"]
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -90,22 +94,26 @@ class Library:
         reencode: bool = False,
         without_missing: bool = False,
         codes_only: bool = False,
+        cluster: str | None = None,
         on_problem: Callable[[Problem], None] | None = None,
     ) -> AddReport:
         """Index these files, folders and packages. It commits as it goes, and skips what the library has.
 
         `reencode` first moves the library to `model` or `sound`, or to the default bundle. That waits for offline
         files unless `without_missing`. `codes_only` makes a library that keeps no embeddings or thumbnails.
+        `cluster` is the address of a Dask scheduler, whose workers then do the encoding.
         `on_problem` hears of each unreadable file at once; the report lists them too.
         """
         from wildhash.ingest.add import add
         from wildhash.ingest.clips import add_tracks, change_sound_tower
+        from wildhash.ingest.cluster import connected
         from wildhash.ingest.packages import UNPACKED, Packages
         from wildhash.ingest.reencode import reencode as reencode_catalog
 
         roots = _roots(paths, required=not reencode)
         reporter = Reporter(self._progress, on_problem)
-        with self._writing(create=bool(roots)) as catalog:  # Re-encoding alone never creates a library.
+        # Re-encoding alone never creates a library.
+        with connected(cluster, reporter) as workers, self._writing(create=bool(roots)) as catalog:
             packages = Packages(roots, self.folder / UNPACKED, reporter)
             if (vectors := catalog.pinned()) is None:
                 catalog.pin(Pin.of(self._bundles.chosen(), codes_only))
@@ -117,14 +125,36 @@ class Library:
                 if self._bundles.sound:
                     change_sound_tower(catalog, self._bundles.bridge(None, target).tower, without_missing)
                 bridge = self._bundles.bridge(pin, target) if (pin := Tracks(catalog).pin) else None
-                reencode_catalog(catalog, target, bridge, packages.roots, reporter, without_missing, codes_only)
+                reencode_catalog(
+                    catalog, target, bridge, packages.roots, reporter, without_missing, codes_only, workers
+                )
             elif codes_only and not vectors.pin.codes_only:
                 raise WildhashError("this library keeps embeddings. To drop them for good, add --reencode as well.")
-            add(catalog, bundle := self._bundles.pinned(catalog.vectors.pin), packages, reporter)
+            add(catalog, bundle := self._bundles.pinned(catalog.vectors.pin), packages, reporter, workers)
             within = None if reencode else packages.roots
             bridge = self._bridge_for_adding(catalog, bundle) if Tracks(catalog).unfinished(True, within) else None
-            add_tracks(catalog, within, bundle, bridge, reporter)
+            add_tracks(catalog, within, bundle, bridge, reporter, workers)
         return reporter.report
+
+    def merge(self, *others: Paths) -> MergeReport:
+        """Take in other libraries, with what they were taught, and encode nothing. They are only read."""
+        from wildhash.catalog.verdicts import Verdicts
+        from wildhash.ingest.checklists import take_names
+        from wildhash.ingest.merge import check_mergeable, merge
+        from wildhash.search.taught import Taught
+
+        if not (folders := _held_paths(others)):
+            raise WildhashError("there is nothing to merge. Name another library's folder.")
+        with ExitStack() as stack:
+            catalogs = [stack.enter_context(Catalog(folder)) for folder in folders]
+            check_mergeable(self._open()[0] if (self.folder / FILE_NAME).exists() else None, catalogs)
+            with self._writing(create=True) as catalog:
+                report = merge(catalog, catalogs, self._progress)
+        for folder in map(Path, folders):
+            Taught(self.folder).take(folder)
+            Verdicts(self.folder).take(folder)
+            take_names(self.folder, folder)
+        return report
 
     def estimate(self, *paths: Paths, codes_only: bool = False) -> Estimate:
         """The time and disk that `add` would take. It writes nothing to the library."""
@@ -149,24 +179,31 @@ class Library:
         k: int | None = 10,
         where: Filter = EVERYTHING,
         *,
-        like: PathLike | None = None,
+        like: PathLike | int | None = None,
         at: Stretch | None = None,
         offset: int = 0,
         every_frame: bool = False,
         burst_gap: float = BURST_GAP_S,
+        verdict: Shown | None = None,
+        without: Collection[int] = (),
     ) -> builtins.list[Hit]:
         """The k observations closest to a text, to the file `like`, or to a query from `encode`. Best first.
 
         `at` is a stretch of a recording or video, such as "12-15". With `k` None, it gives every confident hit.
         A burst, whose frames are at most `burst_gap` seconds apart, gives only its best frame unless `every_frame`.
+        `verdict` keeps the hits that were marked "right" or "wrong", or with "none" those not yet reviewed.
+        `without` has the `ids` of hits to leave out, with their bursts: unlike `offset`, it holds during an `add`.
         """
         check_options(k, offset, burst_gap)
         if not isinstance(query, Query):
             query = self.encode(query, like=like, at=at)
-        return self._open()[1].search(query, k, where, offset, every_frame, burst_gap, self._taxa(where))
+        taxa, sieve = self._taxa(where), Sieve(verdict, without)
+        return self._open()[1].search(query, k, where, offset, every_frame, burst_gap, taxa, sieve)
 
-    def encode(self, text: str | None = None, *, like: PathLike | None = None, at: Stretch | None = None) -> Query:
-        """Encode a text, or the file `like`, with this library's bundle. Its `reading` says how a text was read."""
+    def encode(
+        self, text: str | None = None, *, like: PathLike | int | None = None, at: Stretch | None = None
+    ) -> Query:
+        """Encode a text, or `like`: a file, or a hit's id. The query's `reading` says how a text was read."""
         if like is None:
             if at is not None:
                 raise WildhashError("--at chooses a stretch of an example. Name a recording or video with --like.")
@@ -174,7 +211,27 @@ class Library:
             return self._interpreter().encode(text)
         if text is not None:
             raise WildhashError("the query is both a text and an example. Give one of them.")
+        if isinstance(like, int):
+            from wildhash.search.held_example import encode_held
+
+            return encode_held(self._interpreter(), self._open()[0], like, at)
         return self._interpreter().encode_like(like, at)
+
+    def warm(self) -> None:
+        """Load the towers, names and index now, so that the first query does not wait for them."""
+        from PIL import Image
+
+        bundle = (interpreter := self._interpreter(needs_photos=False)).bundle
+        bundle.embed_text("a bird")
+        if "photo" in bundle.manifest["towers"]:
+            bundle.embed_photo(Image.new("RGB", (bundle.photo_side,) * 2, "green"))
+        query = interpreter.encode("an animal")
+        if self.exists():
+            self.search(query)
+
+    def exists(self) -> bool:
+        """Whether anything has been added."""
+        return (self.folder / FILE_NAME).exists() and bool(self._open()[0].pinned())
 
     def remarks(self, query: Query, where: Filter = EVERYTHING) -> builtins.list[str]:
         """What the user should know of a search: what a call was taken for, and what sound it cannot find."""
@@ -184,7 +241,11 @@ class Library:
             remarks.append(f"Files whose sound is not searched, as it waits for `wildhash add` and a tower: {count:,}.")
         return [remark for remark in remarks if remark]
 
-    def burst(self, id: int, burst_gap: float = BURST_GAP_S) -> builtins.list[Listing]:
+    def frame(self, id: int) -> Frame:
+        """One observation, with its file."""
+        return self._open()[1].frames([id])[0]
+
+    def burst(self, id: int, burst_gap: float = BURST_GAP_S) -> builtins.list[Frame]:
         """Every frame of a hit's burst, in order of time."""
         check_options(gap_s=burst_gap)
         return self._open()[1].burst(id, burst_gap)
@@ -212,6 +273,21 @@ class Library:
         catalog, searcher = self._open()
         return summarise(self._interpreter(), searcher, catalog, _names(species), where, burst_gap)
 
+    def activity(
+        self, query: str | Query, where: Filter = EVERYTHING, *, burst_gap: float = BURST_GAP_S
+    ) -> builtins.list[Slot]:
+        """A query's confident events by local date and hour, counted as `summary` counts them."""
+        from wildhash.search.activity import count_slots
+
+        check_options(gap_s=burst_gap)
+        searcher = self._open()[1]
+        ids = searcher.confirmed(self._query(query), searcher.passing(where, self._taxa(where)), burst_gap)
+        return count_slots(*searcher.moments(ids, burst_gap))
+
+    def choices(self) -> dict[str, builtins.list[str]]:
+        """The values that the filters `kind`, `site` and `camera` can find."""
+        return {name: self._open()[0].origins(name) for name in ("kind", "site", "camera")}
+
     def info(self) -> dict[str, Any]:
         """What the library holds, and which bundle it is pinned to. It needs no bundle to be installed."""
         catalog = self._open()[0]
@@ -232,6 +308,29 @@ class Library:
                 "codes_only": pin.codes_only,
                 "reencoding_to": begun.pin.name if begun else None,
             }
+
+    # Review
+
+    def review(self, query: str | Query, verdicts: Mapping[int, Verdict | None]) -> dict[int, Verdict | None]:
+        """Mark observations, by id, "right" or "wrong" for a query, or with None unmark them. All or none are.
+
+        It returns what they were before, so passing that back undoes it.
+        """
+        catalog, before = self._open()[0], self.verdicts(query := self._query(query))
+        observations = catalog.observations([*verdicts])
+        Verdicts(self.folder).put(topic_of(query), dict(zip(observations, verdicts.values(), strict=True)))
+        return {id: before.get(id) for id in verdicts}
+
+    def verdicts(self, query: str | Query) -> dict[int, Verdict]:
+        """What has been marked for a query, by id."""
+        return dict(self._open()[1].verdicts(self._query(query)))
+
+    def teach_reviewed(self, name: str, query: str | Query | None = None) -> Lesson:
+        """Teach a name from the verdicts of a query, by default the name itself. Offline files are left out."""
+        from wildhash.search.teaching import reviewed, teach
+
+        verdicts = self.verdicts(name if query is None else query)
+        return teach(self._interpreter(), name, reviewed(self._open()[1].frames(sorted(verdicts)), verdicts))
 
     # Names. These work before the first `add` too.
 
@@ -266,9 +365,11 @@ class Library:
 
     def teach(self, name: str, *paths: Paths, counter_examples: Paths = (), at: Stretch | None = None) -> Lesson:
         """Make a name searchable from examples of it, and of what it is not. They add to any taught before."""
-        from wildhash.search.teaching import teach
+        from wildhash.search import teaching
 
-        return teach(self._interpreter(needs_photos=False), name, _examples(paths), _examples([counter_examples]), at)
+        shown = [teaching.Source(path, False, at) for path in _examples(paths)]
+        shown += [teaching.Source(path, True) for path in _examples([counter_examples])]
+        return teaching.teach(self._interpreter(needs_photos=False), name, shown)
 
     def taught(self) -> builtins.list[Lesson]:
         from wildhash.search.taught import Taught
@@ -318,6 +419,12 @@ class Library:
         from wildhash.media.copies import write_copy
 
         return self._finds(hits, query, name, decimals).copy_to(Path(folder), write_copy)
+
+    def export_for_app(self, folder: PathLike) -> builtins.list[str]:
+        """Write what an app needs to search the pictures without this package. It returns what was left out."""
+        from wildhash.search.app_folder import write_app_folder
+
+        return write_app_folder(self._interpreter(), *self._open(), Path(folder))
 
     def _finds(self, hits: Sequence[Hit], query: str, name: str | None, decimals: int | None) -> Finds:
         from wildhash.exchange.finds import Finds
@@ -388,7 +495,7 @@ class Library:
 
     def _interpreter(self, needs_photos: bool = True) -> Interpreter:
         """For the pinned bundle or, where there is none yet and none is needed, for the one that would be pinned."""
-        if needs_photos or ((self.folder / FILE_NAME).exists() and self._open()[0].pinned()):
+        if needs_photos or self.exists():
             pin = self._open()[0].vectors.pin
             space = Space(self._bundles.pinned(pin), pin.codes_only)
         else:
@@ -399,6 +506,9 @@ class Library:
 
     def _bridge(self, bundle: Bundle) -> Bridge:
         return self._bundles.bridge(Tracks(self._open()[0]).pin if (self.folder / FILE_NAME).exists() else None, bundle)
+
+    def _query(self, query: str | Query) -> Query:
+        return query if isinstance(query, Query) else self.encode(query)
 
     def _taxa(self, where: Filter) -> builtins.list[Query]:
         return [self._interpreter().encode_taxon(name) for name in where.taxon]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 if TYPE_CHECKING:
     from wildhash_export.bundle import Export
@@ -20,7 +21,9 @@ _precision = click.option("--precision", type=click.Choice(["int8", "float"]), d
 
 
 @click.command()
-@click.argument("adapter")
+@click.argument("adapter", required=False)
+@click.option("--library", metavar="DIR", help="In place of ADAPTER: write this library for a phone app, to --to.")
+@click.option("--model", "bundle", metavar="BUNDLE", help="With --library: the bundle whose text tower goes along.")
 @click.option("--photos", type=_Existing, help="A folder or manifest of real photos. [default: the adapter's own]")
 @click.option("--sounds", type=_Existing, help="The same, of recordings, for a sound adapter.")
 @_to
@@ -36,13 +39,18 @@ _precision = click.option("--precision", type=click.Choice(["int8", "float"]), d
     "--template", type=click.Path(path_type=Path), metavar="DIR", help="Also write a template for the package."
 )
 def export(
-    adapter: str, photos: Path | None, sounds: Path | None, to: Path | None, runtime: str, precision: str,
-    text_only: bool, languages: str, words: tuple[Path, ...], tokens: int, template: Path | None,
+    adapter: str | None, library: str | None, bundle: str | None, photos: Path | None, sounds: Path | None,
+    to: Path | None, runtime: str, precision: str, text_only: bool, languages: str, words: tuple[Path, ...],
+    tokens: int, template: Path | None,
 ) -> None:  # fmt: skip
     """Write ADAPTER, a folder from `wildhash train` or "default" or "whisper", as a bundle or a sound tower.
 
     The result is checked against torch on real inputs, and is not written if it drifts.
     """
+    if library and not adapter:
+        return _write_library(library, bundle, to)
+    if not adapter or library or bundle:
+        raise click.UsageError("Give ADAPTER, or --library with --to and perhaps --model.")
     from wildhash_export.bundle import Export, Variant
     from wildhash_export.package import write_template
     from wildhash_export.samples import draw_samples
@@ -126,6 +134,20 @@ def build(
         train(recipe, Path(adapter))
         model = HashModel.load(adapter)
     _write(Export(model, Variant(runtime, precision), draw_samples(model, photos)), to)
+
+
+def _write_library(library: str, bundle: str | None, to: Path | None) -> None:
+    import wildhash
+    from wildhash.cli.progress import ProgressDisplay
+
+    context = click.get_current_context()
+    given = {name for name in context.params if context.get_parameter_source(name) is ParameterSource.COMMANDLINE}
+    if to is None or given - {"library", "bundle", "to"}:
+        raise click.UsageError("--library needs --to, and takes no other option but --model.")
+    with ProgressDisplay() as display, wildhash.Library(library, bundle, display) as opened:
+        for remark in opened.export_for_app(to):
+            display.note(remark)
+    click.echo(to.absolute())
 
 
 def _write(work: "Export", to: Path | None) -> None:

@@ -17,7 +17,7 @@ from wildhash.catalog.filters import EVERYTHING, Filter
 from wildhash.catalog.records import LISTING, Content, FileRecord, Listing, Pin
 from wildhash.catalog.selection import select
 from wildhash.catalog.vectors import Vectors
-from wildhash.errors import WildhashError
+from wildhash.errors import Missing, WildhashError
 
 _PAGE = 2000
 _OBSERVED = "observations JOIN files ON files.id = observations.file_id JOIN folders ON folders.id = files.folder_id"
@@ -178,6 +178,18 @@ class Catalog:
     def observations_where(self, condition: str, *parameters: object) -> list[Observation]:
         sql = f"SELECT observations.id, start_s, end_s, heard, {RECORD} FROM {_OBSERVED} WHERE {condition}"
         return [Observation._make((*row[:4], record(row[4:]))) for row in self.database.rows(sql, *parameters)]
+
+    def observations(self, ids: Sequence[int]) -> list[Observation]:
+        """In the same order. An id that the library does not hold is refused."""
+        found = {one.id: one for one in self.observations_where(f"observations.id {_AMONG}", json.dumps(list(ids)))}
+        if (absent := next((id for id in ids if id not in found), None)) is not None:
+            raise Missing(f"the library has no observation {absent}. Take an id from a new search.")
+        return [found[id] for id in ids]
+
+    def origins(self, column: str) -> list[str]:
+        """Every "site", "camera" or "kind" that some file has."""
+        sql = f"SELECT DISTINCT {column} FROM origins WHERE {column} != '' ORDER BY 1"
+        return [value for (value,) in self.database.rows(sql)]
 
     def thumbnail(self, observation_id: int) -> bytes | None:
         sql = f"SELECT jpeg FROM {_OBSERVED} JOIN thumbnails USING (digest) WHERE observations.id = ?"

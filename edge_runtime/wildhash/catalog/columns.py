@@ -89,9 +89,13 @@ class Columns:
 
     def events(self, ids: np.ndarray, gap_s: float) -> tuple[np.ndarray, np.ndarray]:
         """For each burst that has one of these observations, the origin and local day of the earliest."""
-        ids = ids[np.argsort(self._seconds(ids), kind="stable")]
-        firsts = ids[np.unique(self.bursts(gap_s)[0][ids], return_index=True)[1]]
+        firsts = self._earliest(ids, gap_s)
         return self._column("origin")[firsts], self._column("day")[firsts]
+
+    def moments(self, ids: np.ndarray, gap_s: float) -> tuple[np.ndarray, np.ndarray]:
+        """Like `events`, with the local day and the second of that day."""
+        firsts = self._earliest(ids, gap_s)
+        return self._column("day")[firsts], self._column("second")[firsts]
 
     def catch_up(self, extent: Extent) -> None:
         """Take in what has been committed since the last call."""
@@ -203,6 +207,10 @@ class Columns:
         firsts, frames[some] = group_bursts(self._column("origin")[ids[some]], self._seconds(ids[some]), gap_s)
         bursts[some] = ids[some[firsts]]
         return bursts, frames
+
+    def _earliest(self, ids: np.ndarray, gap_s: float) -> np.ndarray:
+        ids = ids[np.argsort(self._seconds(ids), kind="stable")]
+        return ids[np.unique(self.bursts(gap_s)[0][ids], return_index=True)[1]]
 
     def _seconds(self, ids: np.ndarray) -> np.ndarray:
         return self._column("day")[ids].astype(np.int64) * DAY_S + self._column("second")[ids]

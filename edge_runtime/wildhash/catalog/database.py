@@ -38,6 +38,15 @@ def storage_errors(folder: Path) -> Iterator[None]:
         raise WildhashError(message) from error
 
 
+def commit_count(path: Path) -> bytes:
+    """SQLite's own count, from a file's header: a cheap way to tell that it changed. Empty if there is no file."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            return file.read(28)[24:]
+    except OSError:
+        return b""
+
+
 class Database:
     """One connection, which threads take in turns.
 

@@ -6,7 +6,7 @@ import warnings
 
 import click
 
-from wildhash.cli import add_command, care_commands, library_commands, model_commands, name_commands
+from wildhash.cli import add_command, care_commands, library_commands, model_commands, name_commands, serve_command
 from wildhash.cli.lazy import LazyGroup
 from wildhash.cli.output import printable
 from wildhash.errors import WildhashError
@@ -23,8 +23,14 @@ def wildhash() -> None:
     """
 
 
-_OWN = (add_command.add, *library_commands.COMMANDS, *name_commands.COMMANDS, *care_commands.COMMANDS)
-for _command in (*_OWN, model_commands.model):
+_OWN = (
+    add_command.add,
+    add_command.merge,
+    *library_commands.COMMANDS,
+    *name_commands.COMMANDS,
+    *care_commands.COMMANDS,
+)
+for _command in (*_OWN, serve_command.serve, model_commands.model):
     wildhash.add_command(_command)
 
 

@@ -23,6 +23,7 @@ _FORMAT_HELP = "paths0 ends each path with a NUL, for xargs -0."
 _MOMENT = ("start_s", "end_s")
 _HIT_COLUMNS = (
     "confident",
+    "verdict",
     "probability",
     "score",
     "id",
@@ -44,6 +45,11 @@ _SHOWN_IF_KNOWN = ("captured_at", "time_source", "site", "latitude", "longitude"
 @click.option("--all", "is_all", is_flag=True, help="Every confident hit, however many, in place of the closest N.")
 @click.option("--offset", type=click.IntRange(min=0), default=0, metavar="N", help="Pass over the best N hits.")
 @click.option("--every-frame", is_flag=True, help="Give every frame of a burst, not only its best.")
+@click.option(
+    "--verdict",
+    type=click.Choice(["right", "wrong", "none"], case_sensitive=False),
+    help="Only hits that were marked so in the web app, or not yet reviewed.",
+)
 @options.burst_gap
 @options.filters
 @options.formats(*dict.fromkeys(_ROW_FORMATS + _EXPORTS), help=_FORMAT_HELP)
@@ -85,7 +91,9 @@ def search(
             warnings += opened.export(hits, form, sys.stdout, **claim)
         else:
             _write(hits, form, decimals, _HIT_COLUMNS)
-    if not hits and is_all:
+    if not hits and how["verdict"]:
+        warnings.append(f"No hit of this query passes --verdict {how['verdict']}.")
+    elif not hits and is_all:
         warnings.append("Nothing matches: no hit is confident. Without --all, the closest are shown.")
     elif hits and not how["offset"] and all(hit.confident is False for hit in hits):
         warnings.append("No confident hit. These are only the closest.")
@@ -177,7 +185,7 @@ def _gap(seconds: float | None) -> dict[str, Any]:
 def _write(items: Iterable["Listing"], form: str, decimals: int | None, table_columns: Sequence[str]) -> None:
     rows = (item.rounded(decimals).as_dict() for item in items)
     if form == "table":
-        output.write_table(rows, table_columns, optional=(*_SHOWN_IF_KNOWN, *_MOMENT))
+        output.write_table(rows, table_columns, optional=(*_SHOWN_IF_KNOWN, *_MOMENT, "verdict"))
     elif form == "json":
         output.write_json(rows)
     elif form == "csv":

@@ -104,6 +104,7 @@ def _guess_rows(result: "Identification") -> Iterator[dict[str, Any]]:
 @click.argument("name", required=False)
 @click.argument("paths", nargs=-1, metavar="[FILE]...")
 @click.option("--not", "counters", multiple=True, metavar="FILE", help="A counter-example, or a folder of them.")
+@click.option("--reviewed", metavar="TEXT", help="Teach from the hits of this query that were marked right or wrong.")
 @click.option("--list", "is_listing", is_flag=True, help="Show what has been taught.")
 @click.option("--forget", is_flag=True, help="Drop NAME and its examples.")
 @click.option("--export", "folder", metavar="DIR", help="Write all examples and a training manifest to a new folder.")
@@ -116,6 +117,7 @@ def teach(
     name: str | None,
     paths: tuple[str, ...],
     counters: tuple[str, ...],
+    reviewed: str | None,
     is_listing: bool,
     forget: bool,
     folder: str | None,
@@ -126,8 +128,9 @@ def teach(
     sound: str | None,
 ) -> None:
     """Make a species, an individual or a local name searchable, from a few examples of it."""
-    if sum(map(bool, (paths or counters, is_listing, forget, folder))) != 1 or bool(name) == bool(is_listing or folder):
-        raise click.UsageError("Give NAME FILE..., NAME --forget, --list or --export DIR.")
+    jobs = (paths or counters, reviewed, is_listing, forget, folder)
+    if sum(map(bool, jobs)) != 1 or bool(name) == bool(is_listing or folder):
+        raise click.UsageError("Give NAME FILE..., NAME --reviewed TEXT, NAME --forget, --list or --export DIR.")
     with ProgressDisplay() as display, wildhash.Library(library, model, display, sound) as opened:
         if folder:
             print(opened.export_taught(folder))
@@ -139,7 +142,10 @@ def teach(
             opened.unteach(name)
             note(f"Forgot '{name}'.")
         else:
-            lesson = opened.teach(name, paths, counter_examples=counters, at=at)
+            if reviewed:
+                lesson = opened.teach_reviewed(name, reviewed)
+            else:
+                lesson = opened.teach(name, paths, counter_examples=counters, at=at)
             examples, against = counted(lesson.examples, "example"), counted(lesson.counter_examples, "counter-example")
             display.note(f"'{lesson.name}' now has {examples} and {against}.")
 

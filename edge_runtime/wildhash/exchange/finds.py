@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -16,8 +17,10 @@ from wildhash.times import later
 Row = Mapping[str, Any]
 WriteCopy = Callable[[Row, Path, str, bool], str]  # a hit, a folder, a stem, and whether to scrub -> the name written
 
+_LONGEST_STEM_BYTES = 230  # A name may have 255.
 _MARKS = ("query", "scientific_name", "method", "model")
 _DWC_TYPES = {"photo": "StillImage", "video": "MovingImage", "sound": "Sound"}
+_DWC_STATUS = {None: "unverified", "right": "verified", "wrong": "rejected"}
 _DWC_TERMS = """occurrenceID basisOfRecord type occurrenceStatus scientificName verbatimIdentification identifiedBy
     dateIdentified identificationVerificationStatus identificationRemarks eventDate locality decimalLatitude
     decimalLongitude geodeticDatum coordinateUncertaintyInMeters dataGeneralizations associatedMedia"""
@@ -51,7 +54,9 @@ class Finds(NamedTuple):
         rows, warnings = [], []
         for rank, hit in enumerate(self.hits, 1):
             source = Path(hit["path"])
-            stem = f"{rank:0{len(str(len(self.hits)))}}_{source.stem[:50]}"
+            stem = f"{rank:0{len(str(len(self.hits)))}}_{source.stem}"
+            while len(os.fsencode(stem)) > _LONGEST_STEM_BYTES:
+                stem = stem[:-1]
             if hit["start_s"] is not None:
                 stem += f"_{hit['start_s']:.0f}s"
             try:
@@ -90,7 +95,6 @@ class Finds(NamedTuple):
             "verbatimIdentification": self.query,
             "identifiedBy": self.model,
             "dateIdentified": _now(),
-            "identificationVerificationStatus": "unverified",
         }
         rows = (
             shared
@@ -100,6 +104,7 @@ class Finds(NamedTuple):
                 "type": _DWC_TYPES[hit["kind"]],
                 "occurrenceStatus": None if _is_weak(hit) else "present",
                 "scientificName": None if _is_weak(hit) else self.name,
+                "identificationVerificationStatus": _DWC_STATUS[hit["verdict"]],
                 "identificationRemarks": self._remark(hit),
                 "eventDate": later(hit["local_time"], hit["start_s"]),
                 "locality": hit["site"],
@@ -116,7 +121,6 @@ class Finds(NamedTuple):
     def _camtrap_dp(self, file: TextIO) -> list[str]:
         shared = {
             "observationLevel": "media",
-            "classificationMethod": "machine",
             "classifiedBy": self.model,
             "classificationTimestamp": _now(),
         }
@@ -131,7 +135,11 @@ class Finds(NamedTuple):
                 "eventEnd": later(hit["local_time"], math.ceil(hit["end_s"] or 0)),
                 "observationType": "animal" if self.name and not _is_weak(hit) else "unknown",
                 "scientificName": None if _is_weak(hit) else self.name,
-                "classificationProbability": None if _is_weak(hit) or not self.name else hit.get("probability"),
+                "classificationMethod": "human" if hit["verdict"] else "machine",
+                "classificationProbability": (
+                    None if _is_weak(hit) or hit["verdict"] or not self.name else hit.get("probability")
+                ),
+                "observationTags": hit["verdict"] and f"verdict:{hit['verdict']}",
                 "observationComments": f"{self._remark(hit)} in {Path(hit['path']).name}",
             }
             for hit in self.hits
@@ -148,12 +156,13 @@ class Finds(NamedTuple):
         return str(uuid.uuid5(uuid.NAMESPACE_OID, ascii(facts)))
 
     def _remark(self, hit: Row) -> str:
-        doubt = " (not confident)" if _is_weak(hit) else ""
+        doubt = " (not confident)" if hit["confident"] is False else ""
+        doubt += f", marked {hit['verdict']} on review" if hit["verdict"] else ""
         return f"Machine search for '{self.query}', with a similarity of {hit['score']:.4f}{doubt}"
 
     def _weak(self) -> list[str]:
         what = "confidence, so their rows name no species. --all gives only confident hits"
-        return self._lacking(what, lambda hit: not (self.name and _is_weak(hit)))
+        return self._lacking(what, lambda hit: hit["verdict"] or not (self.name and _is_weak(hit)))
 
     def _lacking(self, what: str, has_it: Callable[[Row], object]) -> list[str]:
         count = sum(not has_it(hit) for hit in self.hits)
@@ -161,8 +170,8 @@ class Finds(NamedTuple):
 
 
 def _is_weak(hit: Row) -> bool:
-    """The closest thing to a query is not a record of it."""
-    return hit["confident"] is False
+    """The closest thing to a query is not a record of it. A verdict overrules the model."""
+    return hit["verdict"] == "wrong" if hit["verdict"] else hit["confident"] is False
 
 
 def _point(hit: Row) -> dict[str, Any] | None:

@@ -10,6 +10,7 @@ from wildhash.tables import inert
 _COLUMNS = (
     "Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)", "Begin Path",
     "Begin File", "File Offset (s)", "Annotation", "Scientific Name", "Score", "Confident", "Method", "Model",
+    "Verdict",
 )  # fmt: skip
 
 
@@ -32,10 +33,10 @@ def write_raven(
             _cell(path.name),
             hit["start_s"],
             _cell(query),
-            _cell((hit["confident"] and name) or ""),
+            _cell(((hit["verdict"] == "right" if hit["verdict"] else hit["confident"]) and name) or ""),
         )
         marks = (f"{hit['score']:.4f}", str(bool(hit["confident"])).lower(), "machine", _cell(model))
-        table.writerow([number, "Spectrogram 1", 1, *times, *band, *texts, *marks])
+        table.writerow([number, "Spectrogram 1", 1, *times, *band, *texts, *marks, hit["verdict"]])
     others = len(hits) - len(heard)
     return [f"{others:,} of {len(hits):,} hits are pictures, which a selection table leaves out."] if others else []
 

@@ -2,7 +2,7 @@
 
 from wildhash.search.interpreter import Interpreter
 from wildhash.search.query import Query, clean_text
-from wildhash.search.searcher import Hit, Searcher, check_options
+from wildhash.search.searcher import Frame, Hit, Searcher, check_options
 from wildhash.search.space import Space
 
-__all__ = ["Hit", "Interpreter", "Query", "Searcher", "Space", "check_options", "clean_text"]
+__all__ = ["Frame", "Hit", "Interpreter", "Query", "Searcher", "Space", "check_options", "clean_text"]

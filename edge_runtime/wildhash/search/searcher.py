@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from wildhash.catalog import BURST_GAP_S, EVERYTHING, Catalog, Columns, Filter, Listing, Tracks
+from wildhash.catalog.verdicts import Verdict
 from wildhash.errors import WildhashError
 from wildhash.index import HammingIndex, IndexFileError
 from wildhash.search.confidence import CONFIDENT
@@ -16,9 +17,20 @@ from wildhash.search.matches import in_taxa, live_ids, matching, probabilities
 from wildhash.search.mixing import LOOK_AHEAD, Found, interleaved
 from wildhash.search.query import Query
 from wildhash.search.ranking import Test, in_order, rank
+from wildhash.search.review import EVERY, Reviews, Sieve, corrected
 
 MAX_HITS = 1_000_000
 MAX_GAP_S = 86_400
+
+
+@dataclass(slots=True)
+class Frame(Listing):
+    """An observation, with its file: a photo, a frame of video or a window of sound."""
+
+    id: int
+    start_s: float | None
+    end_s: float | None
+    heard: bool
 
 
 @dataclass(slots=True)
@@ -34,6 +46,12 @@ class Hit(Listing):
     heard: bool  # whether it was found in sound, and not in a picture
     burst: int  # the id of its burst's first frame
     frames: int  # in that burst
+    verdict: Verdict | None  # what a reviewer said of it, for this query
+
+    @property
+    def ids(self) -> range:
+        """The observations that it is: a stretch of sound has one for each window."""
+        return range(self.burst, self.burst + self.frames) if self.heard else range(self.id, self.id + 1)
 
 
 def check_options(k: int | None = 1, offset: int = 0, gap_s: float = 0) -> None:
@@ -50,7 +68,7 @@ class Searcher:
     """Searches one catalog, and sees what any process has committed to it."""
 
     def __init__(self, catalog: Catalog) -> None:
-        self._catalog, self._tracks = catalog, Tracks(catalog)
+        self._catalog, self._tracks, self._reviews = catalog, Tracks(catalog), Reviews(catalog)
         self._derived: DerivedIndex | None = None
         self._opened_columns: Columns | None = None
 
@@ -63,12 +81,13 @@ class Searcher:
         every_frame: bool = False,
         gap_s: float = BURST_GAP_S,
         taxa: Sequence[Query] = (),
+        sieve: Sieve = EVERY,
     ) -> list[Hit]:
         """The k observations most like the query or, for None, every confident one. Best first, after `offset`.
 
         `taxa` are those of the filter, encoded.
         """
-        search = partial(self._search, query, k, where, offset, every_frame, gap_s, taxa)
+        search = partial(self._search, query, k, where, offset, every_frame, gap_s, taxa, sieve)
         try:
             return search()
         except IndexFileError:  # A large index file is checked piece by piece, as searches read it.
@@ -93,6 +112,21 @@ class Searcher:
 
         return np.concatenate([seen, windows[scorer_for(query.sound(), self._catalog)(windows) >= least]])
 
+    def confirmed(self, query: Query, ids: np.ndarray, gap_s: float) -> np.ndarray:
+        """Those of `ids`, which are from `passing`, that are confident. A verdict overrules the model."""
+        found, columns = self.matching(query, ids, CONFIDENT), self._columns()
+        with self._catalog.database.transaction():
+            if not (verdicts := self.verdicts(query)):
+                return found
+            return corrected(found, ids, verdicts, columns.heard, columns.bursts(gap_s)[0])
+
+    def verdicts(self, query: Query) -> dict[int, Verdict]:
+        """What reviewers said for this query, by observation id."""
+        columns = self._columns()
+        with self._catalog.database.transaction():
+            columns.catch_up(extent := self._catalog.extent())
+            return self._reviews.of(query, extent)
+
     def are_heard(self, ids: np.ndarray) -> np.ndarray:
         """For each of `ids`, which are from `passing`, whether it is a window of sound."""
         with self._catalog.database.transaction():
@@ -109,15 +143,24 @@ class Searcher:
         with self._catalog.database.transaction():
             return self._columns().events(ids, gap_s)
 
-    def burst(self, id: int, gap_s: float) -> list[Listing]:
+    def moments(self, ids: np.ndarray, gap_s: float) -> tuple[np.ndarray, np.ndarray]:
+        """Like `events`, with the day and the second of that day."""
+        with self._catalog.database.transaction():
+            return self._columns().moments(ids, gap_s)
+
+    def frames(self, ids: list[int]) -> list[Frame]:
+        with self._catalog.database.transaction():
+            found = zip(self._catalog.observations(ids), self._catalog.described(ids), strict=True)
+        return [Frame.of(row, one.id, one.start_s, one.end_s, bool(one.heard)) for one, (row, _, _) in found]
+
+    def burst(self, id: int, gap_s: float) -> list[Frame]:
         """The frames of an observation's burst, in order of time."""
         catalog, columns = self._catalog, self._columns()
         with catalog.database.transaction():
-            columns.catch_up(extent := catalog.extent())
-            if not 0 <= id < extent.rows or not catalog.observations_where("observations.id = ?", id):
-                raise WildhashError(f"the library has no observation {id}. Take an id from a new search.")
-            found = catalog.described(columns.frames_with(id, gap_s))
-        return [Listing.of(row) for row, _, _ in found]
+            columns.catch_up(catalog.extent())
+            catalog.observations([id])
+            ids = columns.frames_with(id, gap_s)
+        return self.frames(ids)
 
     def save(self) -> None:
         """Bring the derived files up to date, so that the next search starts at once."""
@@ -150,6 +193,7 @@ class Searcher:
         every_frame: bool,
         gap_s: float,
         taxa: Sequence[Query],
+        sieve: Sieve,
     ) -> list[Hit]:
         # A rebuild can be long, and inside the transaction it would hold up a writer.
         catalog, columns = self._catalog, self._columns()
@@ -166,6 +210,13 @@ class Searcher:
             if not len(index):
                 return []
             grouping = None if every_frame else bursts
+            verdicts = self._reviews.of(query, extent)
+            if sieve.verdict or len(sieve.without):
+                kept = sieve.bitmap(verdicts, columns.heard, grouping)
+                allowed = kept if allowed is None else allowed & kept
+                windows = windows & kept if windows is not None and (windows & kept).any() else None
+                if k is None and sieve.verdict != "none" and sieve.verdict:  # A reviewer's word needs no confidence.
+                    k = len(verdicts) + 1
             passes = partial(in_taxa, taxa, catalog, self.matching) if taxa else None
             if k is None:
                 ids = matching(query, vectors, live_ids(catalog, extent.rows, allowed), CONFIDENT)
@@ -180,7 +231,7 @@ class Searcher:
             if not is_seen_only:
                 heard = self._heard(query, k and offset + k, index, windows, passes, every_frame)
                 found = interleaved(found, heard)[offset:][:k]
-            return self._hits(found)
+            return self._hits(found, verdicts)
 
     def _allowed(self, where: Filter) -> tuple[np.ndarray | None, Any]:
         """Bitmaps: of pictures, with None for all, and of windows of sound, with None for none."""
@@ -202,7 +253,7 @@ class Searcher:
         rows = zip(*(column.tolist() for column in runs), strict=True)
         return [Found(best, chance, chance, first, last - first + 1, True) for best, first, last, chance in rows]
 
-    def _hits(self, found: list[Found]) -> list[Hit]:
+    def _hits(self, found: list[Found], verdicts: dict[int, Verdict]) -> list[Hit]:
         """A stretch of sound runs from the start of its first window to the end of its last."""
         described, hits = self._catalog.described, []
         lasts = iter(described([one.burst + one.frames - 1 for one in found if one.heard]))
@@ -211,7 +262,9 @@ class Searcher:
         ):
             id, score, chance, burst, frames, heard = one
             end_s, confident = next(lasts)[2] if heard else end_s, None if chance is None else chance >= CONFIDENT
-            hits.append(Hit.of(row, id, score, confident, chance, start_s, end_s, heard, burst, frames))
+            hits.append(
+                Hit.of(row, id, score, confident, chance, start_s, end_s, heard, burst, frames, verdicts.get(id))
+            )
         return hits
 
     def _columns(self) -> Columns:

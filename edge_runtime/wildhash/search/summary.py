@@ -12,7 +12,6 @@ import numpy as np
 from wildhash.catalog import Catalog, Filter, Vectors
 from wildhash.catalog.selection import DAY_S, NO_DAY
 from wildhash.names import Taxon
-from wildhash.search.confidence import CONFIDENT
 from wildhash.search.interpreter import Interpreter
 from wildhash.search.matches import in_blocks
 from wildhash.search.query import Query
@@ -55,7 +54,7 @@ def summarise(
         ]
         queries = [interpreter.encode(name, as_name=True) for name in names]
     found = [
-        (query, Events(*searcher.events(searcher.matching(query, ids, CONFIDENT), gap_s)))
+        (query, Events(*searcher.events(searcher.confirmed(query, ids, gap_s), gap_s)))
         for query in {_names(query): query for query in queries}.values()
     ]
     found = [(query, events) for query, events in found if species or len(events.days)]

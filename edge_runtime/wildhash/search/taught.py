@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wildhash.catalog.database import storage_errors
+from wildhash.catalog.database import commit_count, storage_errors
 from wildhash.errors import WildhashError
 
 FILE_NAME = "taught.sqlite"
@@ -49,12 +49,8 @@ class Taught:
         self._folder, self._path = library, library / FILE_NAME
 
     def edition(self) -> bytes:
-        """SQLite's count of commits, which tells whether anything was taught since the last look."""
-        try:
-            with self._path.open("rb", buffering=0) as file:
-                return file.read(28)[24:]
-        except OSError:
-            return b""
+        """Tells whether anything was taught since the last look."""
+        return commit_count(self._path)
 
     def names(self) -> dict[str, str]:
         """Each name under its key."""
@@ -80,6 +76,15 @@ class Taught:
             connection.execute("UPDATE examples SET name = ?2 WHERE key = ?1 AND name != ?2", (key, name))
             if not connection.execute("SELECT 1 FROM examples WHERE key = ? AND NOT is_counter", [key]).fetchone():
                 raise WildhashError(f"'{name}' would have no example. Name at least one file that shows it.")
+
+    def take(self, library: Path) -> None:
+        """Learn another library's examples. One that both have keeps its side here, and a name its spelling."""
+        other, names = Taught(library), self.names()
+        for key, name in other.names().items():
+            rows = other._rows("SELECT * FROM examples WHERE key = ?", key)
+            with self._writing() as connection:
+                spelled = [(key, names.get(key, name), *row[2:]) for row in rows]
+                connection.executemany("INSERT OR IGNORE INTO examples VALUES (?, ?, ?, ?, ?, ?, ?, ?)", spelled)
 
     def forget(self, key: str) -> None:
         with self._writing() as connection:

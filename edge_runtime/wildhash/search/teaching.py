@@ -1,9 +1,10 @@
 """Example photos: into the library, on to a new tower, and out as a training manifest."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from wildhash.catalog import digest_of
 from wildhash.errors import WildhashError
@@ -15,6 +16,7 @@ from wildhash.names.reading import LONGEST_TAUGHT
 from wildhash.names.spelling import tokens_of
 from wildhash.search.clip_examples import ClipExample, Span, clip_example
 from wildhash.search.interpreter import Interpreter
+from wildhash.search.searcher import Frame
 from wildhash.search.taught import Example, Lesson, Taught
 from wildhash.tables import write_csv
 
@@ -22,23 +24,25 @@ MOST_EXAMPLES = 10_000  # in one call
 _KEPT_SIDE = 512  # of the shorter side: enough for a tower twice as sharp as the default
 
 
-def teach(
-    interpreter: Interpreter,
-    name: str,
-    paths: Sequence[str],
-    counter_paths: Sequence[str],
-    at: str | Span | None = None,
-) -> Lesson:
+class Source(NamedTuple):
+    """A file to teach from."""
+
+    path: str
+    is_counter: bool
+    at: str | Span | None = None
+    heard: bool = False  # of a video, take the sound and not the picture
+
+
+def teach(interpreter: Interpreter, name: str, sides: Sequence[Source]) -> Lesson:
     """All of the examples are stored, or none. Any name of a known species teaches that species."""
     name = taught_name(interpreter, name)
     if not key_of(name) or len(tokens_of(name)) > LONGEST_TAUGHT:
         raise WildhashError(f"'{name}' cannot be searched as a name. Use 1 to {LONGEST_TAUGHT} words.")
-    sides = [*((path, False) for path in paths), *((path, True) for path in counter_paths)]
     if not sides or len(sides) > MOST_EXAMPLES:
         raise WildhashError(f"there are {len(sides):,} files to teach from. Give 1 to {MOST_EXAMPLES:,}.")
     examples: dict[bytes, Example] = {}
-    for done, (path, is_counter) in enumerate(sides, 1):
-        if (clip := clip_example(path, None if is_counter else at)) and clip.is_video:
+    for done, (path, is_counter, at, heard) in enumerate(sides, 1):
+        if (clip := clip_example(path, at)) and clip.is_video and not heard:
             example = frame_example(clip, is_counter, interpreter.bundle)
         elif clip:
             from wildhash.search.sound_teaching import sound_example
@@ -51,6 +55,18 @@ def teach(
         interpreter.progress("Teaching", done, len(sides))
     interpreter.taught.put(key_of(name), name, list(examples.values()))
     return next(lesson for lesson in interpreter.taught.lessons() if lesson.name == name)
+
+
+def reviewed(frames: Sequence[Frame], verdicts: Mapping[int, str]) -> list[Source]:
+    """Those whose file is there now: right ones as examples, and wrong ones as counter-examples."""
+    there = [frame for frame in frames if frame.available]
+    if not any(verdicts[frame.id] == "right" for frame in there):
+        raise WildhashError("no hit of this query is marked right and has its file here. Mark one, or plug it in.")
+    spans = [None if one.start_s is None or one.end_s is None else (one.start_s, one.end_s) for one in there]
+    return [
+        Source(str(one.path), verdicts[one.id] == "wrong", span, one.heard)
+        for one, span in zip(there, spans, strict=True)
+    ]
 
 
 def unteach(interpreter: Interpreter, name: str) -> None:
