@@ -34,7 +34,7 @@ class Variant(NamedTuple):
     towers: Sequence[str] = TOWERS
     languages: Sequence[str] = ()  # prune the vocabulary to these
     words: Sequence[Path] = ()  # and to the names in these files
-    tokens: int = 28_000
+    tokens: int = 22_000
 
 
 class Export:

@@ -33,7 +33,7 @@ _precision = click.option("--precision", type=click.Choice(["int8", "float"]), d
 @click.option("--languages", metavar="en,de", default="", help="Prune the vocabulary to these languages.")
 @click.option("--words", type=_Existing, multiple=True, help="A list, names table or WordNet folder to keep words of.")
 @click.option(
-    "--tokens", type=click.IntRange(4000), default=28_000, show_default=True, help="A pruned vocabulary's size."
+    "--tokens", type=click.IntRange(4000), default=22_000, show_default=True, help="A pruned vocabulary's size."
 )
 @click.option(
     "--template", type=click.Path(path_type=Path), metavar="DIR", help="Also write a template for the package."

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -58,6 +59,7 @@ def base_layer(layer: nn.Module) -> nn.Linear:
 @contextmanager
 def quiet() -> Iterator[None]:
     """The converters log pages about their own insides."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -33,7 +33,7 @@ def convert(graph: Graph, example: Tensor, weight: Callable[[str], Floats]) -> b
 
 def quantise(content: bytes) -> bytes:
     """Int8 weights, with float arithmetic."""
-    with quiet(), contextlib.redirect_stdout(io.StringIO()):
+    with quiet(), contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         from ai_edge_quantizer import quantizer, recipe
 
         return bytes(quantizer.Quantizer(bytearray(content), recipe.weight_only_wi8_afp32()).quantize().quantized_model)
