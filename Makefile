@@ -55,5 +55,5 @@ $(VENV)/.base: $(BUILD_INPUTS) | $(BIN)/pip
 
 $(VENV)/.everything: $(BUILD_INPUTS) | $(BIN)/pip
 	@echo "Installing wildhash and every extra into $(VENV)"
-	@$(BIN)/pip install --quiet --no-compile --editable ".[dev,export,bench]"
+	@$(BIN)/pip install --quiet --no-compile --editable ".[dev,export,bench,cluster]"
 	@touch $@ $(VENV)/.base

@@ -1,9 +1,9 @@
-"""`add`."""
+"""`add` and `merge`."""
 
 import shutil
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -32,11 +32,12 @@ _NOUNS = {"photo": "photo", "video": "video", "sound": "recording"}
     is_flag=True,
     help="With --reencode: don't wait for offline files. They stay listed, and are searched again once added.",
 )
+@click.option("--cluster", metavar="ADDRESS", help="Encode on the workers of this Dask scheduler: tcp://HOST:8786.")
 @options.library
 @options.model
 @options.sound
 def add(
-    paths: tuple[str, ...], dry_run: bool, library: str | None, model: str | None, sound: str | None, **flags: bool
+    paths: tuple[str, ...], dry_run: bool, library: str | None, model: str | None, sound: str | None, **flags: Any
 ) -> None:
     """Index folders, files, or a Camtrap DP, Darwin Core or iNaturalist package.
 
@@ -44,8 +45,8 @@ def add(
     """
     if flags["without_missing"] and not flags["reencode"]:
         raise click.UsageError("--without-missing goes with --reencode.")
-    if dry_run and flags["reencode"]:
-        raise click.UsageError("--dry-run cannot estimate --reencode.")
+    if dry_run and (flags["reencode"] or flags["cluster"] is not None):
+        raise click.UsageError("--dry-run cannot estimate --reencode or --cluster.")
     with ProgressDisplay() as display, wildhash.Library(library, model, display, sound) as opened:
 
         def tell(problem: "Problem") -> None:
@@ -60,6 +61,20 @@ def add(
     _summarise(report)
     if report.failed and not (report.added or report.unchanged or report.moved or report.edited or report.reencoded):
         raise WildhashError("no file could be read. The reasons are above.")
+
+
+@click.command()
+@click.argument("others", nargs=-1, required=True, metavar="OTHER_LIBRARY...")
+@options.library
+def merge(others: tuple[str, ...], library: str | None) -> None:
+    """Take in other libraries, without encoding anything again.
+
+    They are only read. Run it again to take what they have gained since.
+    """
+    with ProgressDisplay() as display, wildhash.Library(library, progress=display) as opened:
+        report = opened.merge(*others)
+    known = f" {report.known:,} already indexed." if report.known else ""
+    note(f"Merged {counted(report.added, 'file')}, with {counted(report.observations, 'observation')}.{known}")
 
 
 def _summarise(report: "AddReport") -> None:

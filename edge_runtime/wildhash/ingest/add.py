@@ -9,6 +9,7 @@ import numpy as np
 
 from wildhash.catalog import Catalog, FileRecord
 from wildhash.ingest.clocks import CardClocks
+from wildhash.ingest.cluster import Cluster
 from wildhash.ingest.encode import Encoded, codes_for, encode_file
 from wildhash.ingest.identity import Matcher, Relation
 from wildhash.ingest.order import leaders_first
@@ -16,7 +17,7 @@ from wildhash.ingest.packages import Packages
 from wildhash.ingest.plan import Job, plan
 from wildhash.ingest.report import Reporter
 from wildhash.ingest.sites import Sites
-from wildhash.ingest.workers import run_and_commit
+from wildhash.ingest.workers import commit_in_batches, in_threads
 from wildhash.media.capture import Unreadable
 from wildhash.media.kinds import kind_by_name
 from wildhash.model import Bundle
@@ -24,7 +25,7 @@ from wildhash.model import Bundle
 _LABEL = "Indexing"
 
 
-def add(catalog: Catalog, bundle: Bundle, packages: Packages, reporter: Reporter) -> None:
+def add(catalog: Catalog, bundle: Bundle, packages: Packages, reporter: Reporter, cluster: Cluster | None) -> None:
     """Index what is new under the packages' roots, and follow what has moved or been edited. Nothing is removed."""
     found = plan(catalog, packages.roots, reporter)
     packages.read_met(found.descriptors)
@@ -40,7 +41,15 @@ def add(catalog: Catalog, bundle: Bundle, packages: Packages, reporter: Reporter
 
     advance()
     committer = _Committer(catalog, bundle, packages, reporter)
-    run_and_commit(lambda job: encode_file(job.path, bundle, catalog.recall), jobs, committer.commit, advance)
+    if cluster:
+        results = cluster.results(_encode_job, ((job, job) for job in jobs), bundle)
+    else:
+        results = in_threads(lambda job: encode_file(job.path, bundle, catalog.recall), jobs)
+    commit_in_batches(results, committer.commit, advance)
+
+
+def _encode_job(job: Job, bundle: Bundle, _: object) -> Encoded | OSError | Unreadable:
+    return encode_file(job.path, bundle)
 
 
 class _Committer:

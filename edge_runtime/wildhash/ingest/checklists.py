@@ -3,6 +3,7 @@
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -15,7 +16,7 @@ from wildhash.exchange.archive import read_descriptor, unpack
 from wildhash.exchange.occurrences import DESCRIPTOR, described_rows, with_defaults
 from wildhash.model import Progress
 from wildhash.names import checklists, store
-from wildhash.names.lexicon import FILE_NAME, SCIENTIFIC
+from wildhash.names.lexicon import FILE_NAME, SCIENTIFIC, open_store
 from wildhash.tables import NoSuchHeader
 
 _TABLES = (".csv", ".tsv", ".txt", ".tab")
@@ -60,6 +61,25 @@ def import_names(library: Path, paths: Sequence[str], start: Path | None, progre
                         )
                 store.settle(connection)
                 return NamesReport(files, passed_over, rows_passed_over, *_counts(connection))
+
+
+def take_names(library: Path, other: Path) -> None:
+    """Add the names that were imported into another library. Where the two differ, this one's stand."""
+    own, theirs = library / FILE_NAME, other / FILE_NAME
+    if not theirs.exists():
+        return
+    with (
+        storage_errors(library),
+        FileLock(library / "names.lock"),
+        closing(open_store(theirs)) as source,
+        store.rewriting(own, own if own.exists() else None) as connection,
+    ):
+        for table in ("taxa", "names", "synonyms", "traits"):
+            rows = source.execute(f"SELECT * FROM {table}")
+            connection.executemany(
+                f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(rows.description))})", rows
+            )
+        store.settle(connection)
 
 
 def _files(path: Path) -> list[Path]:

@@ -2,7 +2,8 @@
 it goes: a ten-hour recording takes no more memory than a short one, and resumes where it was cut off.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -12,9 +13,10 @@ import numpy as np
 
 from wildhash.catalog import Catalog, Observation, SoundPin, Stretch, Track, Tracks
 from wildhash.errors import WildhashError
+from wildhash.ingest.cluster import Cluster
 from wildhash.ingest.encode import codes_for
-from wildhash.ingest.report import Reporter
-from wildhash.ingest.workers import run_and_commit
+from wildhash.ingest.report import AddReport, Reporter
+from wildhash.ingest.workers import commit_in_batches, in_threads
 from wildhash.media.capture import Unreadable
 from wildhash.model import Bundle, pack
 from wildhash.model.sound import Bridge, SoundTower
@@ -31,19 +33,23 @@ class Piece:
     is_last: bool = False
 
 
+Embedded = tuple[Piece, np.ndarray | None]
+
+
 def add_tracks(
-    catalog: Catalog, roots: Sequence[str] | None, bundle: Bundle, bridge: Bridge | None, reporter: Reporter
-) -> None:
+    catalog: Catalog, roots: Sequence[str] | None, bundle: Bundle, bridge: Bridge | None, reporter: Reporter,
+    cluster: Cluster | None,
+) -> None:  # fmt: skip
     """Finish the videos and recordings under `roots`, or all that are there. With no `bridge`, their sound waits."""
     store = Tracks(catalog)
     seen, heard = ([t for t in store.unfinished(sense, roots) if t.file.is_available()] for sense in (False, True))
-    _encode(catalog, seen, bundle, None, reporter)
+    _encode(catalog, seen, bundle, None, reporter, cluster)
     if not bridge:
         reporter.report.waiting.update(track.file.content.kind for track in heard)
     elif heard:
         if store.pin is None:
             store.set_pin(SoundPin.of(bridge.tower))
-        _encode(catalog, heard, bundle, bridge, reporter)
+        _encode(catalog, heard, bundle, bridge, reporter, cluster)
 
 
 def change_sound_tower(catalog: Catalog, tower: SoundTower, without_missing: bool) -> None:
@@ -119,21 +125,25 @@ def read_pieces(
 
 
 def _encode(
-    catalog: Catalog, tracks: Sequence[Track], bundle: Bundle, bridge: Bridge | None, reporter: Reporter
-) -> None:
+    catalog: Catalog, tracks: Sequence[Track], bundle: Bundle, bridge: Bridge | None, reporter: Reporter,
+    cluster: Cluster | None,
+) -> None:  # fmt: skip
     """Finish these tracks: sound if given a `bridge`, and otherwise pictures."""
     store, label = Tracks(catalog), "Listening (seconds)" if bridge else "Watching (seconds)"
     work = [(track, store.reached_s(track)) for track in tracks]
     total, done = sum(track.file.content.duration_s or 0 for track in tracks), sum(from_s for _, from_s in work)
 
-    def pieces() -> Iterator[Piece]:
-        nonlocal done
-        for track, from_s in work:
-            for piece in read_pieces(track, from_s, bundle, bridge, reporter):
-                done, from_s = done + piece.end_s - from_s, piece.end_s
-                yield piece
+    reached_s = {track.file.id: from_s for track, from_s in work}
 
-    def commit(batch: list[tuple[Piece, np.ndarray | None]]) -> None:
+    def counted(results: Generator[Embedded, None, None]) -> Generator[Embedded, None, None]:
+        nonlocal done
+        with closing(results):
+            for piece, embedding in results:
+                done += piece.end_s - reached_s[piece.track.file.id]
+                reached_s[piece.track.file.id] = piece.end_s
+                yield piece, embedding
+
+    def commit(batch: list[Embedded]) -> None:
         stretches = []
         for track, group in groupby(batch, lambda pair: pair[0].track):
             own = list(group)
@@ -149,4 +159,29 @@ def _encode(
     def advance() -> None:
         reporter.progress(label, int(min(done, total)), int(total))
 
-    run_and_commit(lambda piece: embed_piece(piece, bundle, bridge), pieces(), commit, advance)
+    if cluster:
+        tasks = ((track.file, (track, from_s)) for track, from_s in work)
+        results = _unpacked(cluster.results(_embed_track, tasks, bundle, bridge, together=1), reporter)
+    else:
+        pieces = (piece for start in work for piece in read_pieces(*start, bundle, bridge, reporter))
+        results = in_threads(lambda piece: embed_piece(piece, bundle, bridge), pieces)
+    commit_in_batches(counted(results), commit, advance)
+
+
+def _embed_track(start: tuple[Track, float], bundle: Bundle, bridge: Bridge | None) -> tuple[list[Embedded], AddReport]:
+    """On a cluster a whole track goes to one worker, so that decoding is spread as well."""
+    reporter = Reporter()
+    pieces = read_pieces(*start, bundle, bridge, reporter)
+    return [(piece, embed_piece(piece, bundle, bridge)) for piece in pieces], reporter.report
+
+
+def _unpacked(
+    tracks: Iterable[tuple[Any, tuple[list[Embedded], AddReport]]], reporter: Reporter
+) -> Generator[Embedded, None, None]:
+    for _, (pieces, report) in tracks:
+        for path, reason, salvaged in report.problems:
+            if not (salvaged and reporter.has_named(str(path))):
+                reporter.problem(str(path), reason, salvaged)
+        reporter.report.ultrasonic += report.ultrasonic
+        reporter.report.deafness = report.deafness or reporter.report.deafness
+        yield from pieces

@@ -23,6 +23,13 @@ class Job(NamedTuple):
     card: int | None  # the known card that is in its folder now
     undisturbed: frozenset[int]  # the cards whose files in its folder are mostly untouched
 
+    def is_available(self) -> bool:
+        """Whether the file is there as the walk found it."""
+        try:
+            return Stamp.of(os.stat(self.path)) == self.stamp  # noqa: PTH116
+        except OSError:
+            return False
+
 
 @dataclass
 class Plan:

@@ -12,11 +12,12 @@ import numpy as np
 from wildhash.catalog import Catalog, FileRecord, Observation, Pin, Staging, Stamp, Tracks, digest_of
 from wildhash.errors import WildhashError
 from wildhash.ingest.clips import embed_again, sound_codes
+from wildhash.ingest.cluster import Cluster
 from wildhash.ingest.encode import Encoded, codes_for, encode_file
 from wildhash.ingest.identity import Matcher, Relation
 from wildhash.ingest.plan import plan
 from wildhash.ingest.report import Reporter
-from wildhash.ingest.workers import run_and_commit
+from wildhash.ingest.workers import commit_in_batches, in_threads
 from wildhash.model import Bundle
 from wildhash.model.sound import Bridge
 
@@ -25,7 +26,7 @@ _LABEL = "Re-encoding"
 
 def reencode(
     catalog: Catalog, bundle: Bundle, bridge: Bridge | None, roots: Sequence[str], reporter: Reporter,
-    without_missing: bool, codes_only: bool,
+    without_missing: bool, codes_only: bool, cluster: Cluster | None,
 ) -> None:  # fmt: skip
     """Give every observation vectors from `bundle`, then switch to them. Run again, it carries on where it stopped.
 
@@ -72,12 +73,16 @@ def reencode(
         _follow_moves(catalog, roots, reporter)
         counter, is_available = count(done + reporter.report.reencoded), lru_cache(64)(FileRecord.is_available)
         reporter.progress(_LABEL, next(counter), total)
-        run_and_commit(
-            lambda one: _embed_again(one, bundle, bridge) if is_available(one.file) else None,
-            chain.from_iterable(staging.remaining()),
-            commit,
-            lambda: reporter.progress(_LABEL, next(counter), total),
-        )
+        remaining = chain.from_iterable(staging.remaining())
+        if cluster:
+            results = cluster.results(
+                _embed_again, ((one.file, one) for one in remaining if is_available(one.file)), bundle, bridge
+            )
+        else:
+            results = in_threads(
+                lambda one: _embed_again(one, bundle, bridge) if is_available(one.file) else None, remaining
+            )
+        commit_in_batches(results, commit, lambda: reporter.progress(_LABEL, next(counter), total))
 
     if (missing := staging.count_remaining()) and not without_missing:
         example = next(staging.remaining())[0].file.path

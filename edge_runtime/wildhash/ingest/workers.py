@@ -5,13 +5,16 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Commit = Callable[[list[tuple[Any, Any]]], None]  # takes items with their results
+Advance = Callable[[], None]
 
 _COMMIT_EVERY_S = 2.0  # the most work that a power cut costs
 _COMMIT_EVERY_ITEMS = 2048
@@ -25,41 +28,55 @@ def thread_count() -> int:
     return cores + 1
 
 
-def _return_freed_memory() -> None:
+def return_freed_memory() -> None:
     """Left to itself, glibc has each thread keep as much memory as the largest picture that it has decoded."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 1 << 19)
         mallopt(_M_TRIM_THRESHOLD, 1 << 22)
 
 
-def run_and_commit(
-    work: Callable[[Item], Result],
-    items: Iterable[Item],
-    commit: Callable[[list[tuple[Item, Result]]], None],
-    advance: Callable[[], None],
-) -> None:
-    """Run `work` on each item in threads. `commit` gets the results in order, those before an interruption too."""
-    _return_freed_memory()
+def run_and_commit(work: Callable[[Item], Result], items: Iterable[Item], commit: Commit, advance: Advance) -> None:
+    """Run `work` on each item in threads, and commit the results."""
+    commit_in_batches(in_threads(work, items), commit, advance)
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[tuple[Item, Result], None, None]:
+    return_freed_memory()
     threads = thread_count()
-    source = iter(items)
-    running: deque[tuple[Item, Future[Result]]] = deque()
-    finished: list[tuple[Item, Result]] = []
-    deadline = time.monotonic() + _COMMIT_EVERY_S
     pool = ThreadPoolExecutor(threads, "wildhash-add")
     try:
-        while True:
-            room = threads * _QUEUED_PER_THREAD - len(running)
-            running += [(item, pool.submit(work, item)) for item in islice(source, room)]
-            if not running:
-                return
-            item, future = running.popleft()
-            finished.append((item, future.result()))
+        for item, future in started(partial(pool.submit, work), items, lambda: threads * _QUEUED_PER_THREAD):
+            yield item, future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def started(
+    start: Callable[[Item], Result], items: Iterable[Item], ahead: Callable[[], int]
+) -> Iterator[tuple[Item, Result]]:
+    """Each item with its future, in order. `ahead` says how many to keep started."""
+    source = iter(items)
+    running: deque[tuple[Item, Result]] = deque()
+    while True:
+        running += [(item, start(item)) for item in islice(source, max(0, ahead() - len(running)))]
+        if not running:
+            return
+        yield running.popleft()
+
+
+def commit_in_batches(results: Generator[Any, None, None], commit: Commit, advance: Advance) -> None:
+    """`commit` gets the results in order, those before an interruption too."""
+    finished: list[Any] = []
+    deadline = time.monotonic() + _COMMIT_EVERY_S
+    try:
+        for result in results:
+            finished.append(result)
             advance()
             if time.monotonic() > deadline or len(finished) >= _COMMIT_EVERY_ITEMS:
                 batch, finished = finished, []
                 commit(batch)
                 deadline = time.monotonic() + _COMMIT_EVERY_S
     finally:
-        pool.shutdown(cancel_futures=True)
+        results.close()
         if finished:
             commit(finished)
