@@ -28,6 +28,7 @@ NO_DAY = -(2**31)
 DAY_S = 86_400
 
 _PAGE = 2000
+_FEW_ENDS = 12
 _ORIGINS = "origins JOIN folders ON folders.id = origins.folder_id"
 
 
@@ -46,7 +47,7 @@ def passing(where: Filter, origins: np.ndarray | None, fact: Callable[[str], np.
     """Which of `count` rows pass. `origins` is from `passing_origins`. What is unknown passes no test of it."""
     mask = np.ones(count, bool)
     if origins is not None:
-        mask &= origins.take(fact("origin"), mode="clip")
+        mask &= _among(origins, fact("origin"))
     if where.after is not None:
         mask &= _from(where.after, fact)
     if where.before is not None:
@@ -64,6 +65,17 @@ def passing(where: Filter, origins: np.ndarray | None, fact: Callable[[str], np.
     return mask
 
 
+def _among(passed: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """`passed[ids]`. Comparing with the ends of a few runs of ids is several times quicker than looking each up."""
+    ends = np.flatnonzero(np.diff(passed, prepend=False)).tolist()
+    if len(ends) > _FEW_ENDS:
+        return passed.take(ids, mode="clip")
+    mask = np.zeros(len(ids), bool)
+    for end in ends:
+        mask ^= ids >= end
+    return mask
+
+
 def _from(moment: int, fact: Callable[[str], np.ndarray]) -> np.ndarray:
     day, second = divmod(moment, DAY_S)
     return (fact("day") > day) | (fact("day") == day) & (fact("second") >= second) if second else fact("day") >= day
@@ -72,7 +84,7 @@ def _from(moment: int, fact: Callable[[str], np.ndarray]) -> np.ndarray:
 def _is_near(latitude: float, longitude: float, km: float, latitudes: np.ndarray, longitudes: np.ndarray) -> np.ndarray:
     """By the haversine, in single precision, which is good to a few metres."""
     angle, radians = min(np.pi, km / EARTH_RADIUS_KM), np.pi / 180
-    mask = np.abs(latitudes - latitude) <= angle / radians
+    mask = (latitudes >= latitude - angle / radians) & (latitudes <= latitude + angle / radians)
     band = slice(None) if 4 * np.count_nonzero(mask) > len(mask) else np.flatnonzero(mask)
     latitudes, longitudes = latitudes[band], longitudes[band]
     north, east = np.sin((latitudes - latitude) * (radians / 2)), np.sin((longitudes - longitude) * (radians / 2))

@@ -8,14 +8,14 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from wildhash.model.arrays import Floats
+from wildhash.model.arrays import Floats, products
 
 
 def head_logits(weights: Mapping[str, Floats], head: str, embeddings: Floats) -> Floats:
     """The logits of one head: a linear map, an MLP, or their sum."""
 
     def layer(name: str, x: Floats) -> Floats:
-        return x @ weights[f"{head}.{name}.weight"].T + weights[f"{head}.{name}.bias"]
+        return products(x, weights[f"{head}.{name}.weight"]) + weights[f"{head}.{name}.bias"]
 
     if f"{head}.hidden.weight" not in weights:
         return layer("direct", embeddings)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wildhash.model.arrays import unit
+from wildhash.model.arrays import products, unit
 
 CONFIDENT = 0.8  # the probability from which a hit is confident
 PLAUSIBLE = 0.2  # and from which an observation passes a filter by taxon
@@ -87,7 +87,7 @@ class Contest:
         """With the query's rows and with its rivals, less that with the average text."""
         placed = self.placed(observations)
         average = 0 if self.average is None else (placed @ self.average)[:, None]
-        return placed @ self.own.T - average, placed @ self.rivals.T - average
+        return products(placed, self.own) - average, products(placed, self.rivals) - average
 
     def weighed(self, own: np.ndarray, rivals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sharpness, bonus = np.float32(self.calibration.sharpness), np.float32(self.calibration.trained)

@@ -1,7 +1,7 @@
 """Who competes with a query: for a species, a group, plain text, and example photos."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _NEAREST_TO_GROUP = 512
 _WIDER_HANDICAP = 3.0
 _GROUP_HANDICAP = 2.0
 _LONGEST_TAG = 4  # in words
+_TAGS_REMEMBERED = 1024
+_NO_ROWS = np.zeros(0, int)
 # An example this like a trained species' mean photo is of that species, which is then no rival. By how many examples.
 _SAME_SPECIES = {1: 0.7, 2: 0.8, 3: 0.85}
 _SAME_SPECIES_FOR_MORE = 0.88
@@ -28,6 +30,7 @@ class Contests:
 
     def __init__(self, space: Space) -> None:
         self._space = space
+        self._tags = lru_cache(_TAGS_REMEMBERED)(_tags)  # "animal" alone has thousands of rows.
 
     @cached_property
     def rivals(self) -> Rivals:
@@ -39,9 +42,8 @@ class Contests:
         """`own` embeds some or all of the `members` of the `wider` groups. What else is `mentioned` is no rival."""
         rivals, is_group = self.rivals, len(own) > 1
         keys = {key_of(name) for member in members for name in (member.name, member.text)}
-        allies = [row for _, row, is_own in lexicon.tagged(keys) if is_own]
+        allies = [row for _, row, is_own in lexicon.tagged(keys | _phrases(mentioned)) if is_own]
         allies += [row for _, row, _ in lexicon.tagged(key_of(taxon.name) for taxon in wider)]
-        allies += [row for _, row, is_own in lexicon.tagged(_phrases(mentioned)) if is_own] if mentioned else []
         rows = rivals.against(own, np.array(allies, int), _NEAREST_TO_GROUP if is_group else _NEAREST)
         is_trained = members[0].row is not None and rivals.kinds[members[0].row] == TRAINED
         kind = "group" if is_group else "trained" if is_trained else "species"
@@ -49,10 +51,10 @@ class Contests:
 
     def of_text(self, text: str, embedding: np.ndarray, lexicon: Lexicon) -> Contest:
         """Every kind of heron is on the side of "heron in flight", and "heron" itself sets the bar."""
-        tags, whole = lexicon.tagged(_phrases(text)), _with_singulars(key_of(text))
-        allies = [row for key, row, is_own in tags if not is_own or key in whole]
-        rows = self.rivals.against(embedding[None], np.array(allies, int), _NEAREST)
-        is_wider = np.isin(rows, [row for _, row, is_own in tags if is_own])
+        tags, whole = {key: self._tags(lexicon, key) for key in _phrases(text)}, _with_singulars(key_of(text))
+        allies = [kinds for _, kinds in tags.values()] + [named for key, (named, _) in tags.items() if key in whole]
+        rows = self.rivals.against(embedding[None], np.concatenate([_NO_ROWS, *allies]), _NEAREST)
+        is_wider = np.isin(rows, np.concatenate([_NO_ROWS, *(named for named, _ in tags.values())]))
         handicaps = np.maximum(_WIDER_HANDICAP * is_wider, _GROUP_HANDICAP * (self.rivals.kinds[rows] == GROUP))
         return self._of_texts("text", embedding[None], rows, handicaps)
 
@@ -78,6 +80,14 @@ class Contests:
 
     def _calibration(self, kind: str) -> Calibration:
         return calibration_for(kind, self._space.codes_only, self._space.bundle.manifest)
+
+
+def _tags(lexicon: Lexicon, key: str) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that a key names, and those that it is a wider word for."""
+    if not (tags := lexicon.tagged([key])):
+        return _NO_ROWS, _NO_ROWS
+    _, rows, is_own = zip(*tags, strict=True)
+    return np.extract(is_own, rows), np.extract(np.logical_not(is_own), rows)
 
 
 def _phrases(text: str) -> set[str]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from wildhash.errors import WildhashError
 from wildhash.model import Bundle, Progress
-from wildhash.model.arrays import unit
+from wildhash.model.arrays import products, unit
 from wildhash.names import Lexicon, Name, Reading, Taxon, key_of, read_names, read_query
 from wildhash.names.lexicon import RANKS
 from wildhash.names.spelling import tokens_of
@@ -247,7 +247,7 @@ def _sample(taxa: Sequence[Taxon]) -> set[str]:
 
 def _best_member(contest: Contest, observations: np.ndarray) -> np.ndarray:
     own = contest.own if contest.context is None else contest.own + contest.context
-    return (observations @ own.T).max(axis=1)
+    return products(observations, own).max(axis=1)
 
 
 def _likeness(contest: Contest, observations: np.ndarray) -> np.ndarray:

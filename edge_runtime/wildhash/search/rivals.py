@@ -17,6 +17,7 @@ from wildhash.model.manifest import NAMES, RIVALS, damaged
 
 KINDS = ("trained", "species", "group", "thing", "scene")
 TRAINED, SPECIES, GROUP, THING, SCENE = range(len(KINDS))
+_FEW = 48  # texts, for which scoring the int8 rows one text at a time is quicker than restoring them
 _SPREAD = 48  # rivals that stand for all the rest, however unlike the query they are
 
 
@@ -51,10 +52,11 @@ class Rivals:
 
     def against(self, own: np.ndarray, allies: np.ndarray, count: int) -> np.ndarray:
         """The rows worth scoring against these texts: the `count` most alike, the scenes, and a spread of others."""
-        if len(own) == 1:
-            likeness = rerank(own[0] - self.centre, self._rows, self.everyone, threads=1)
+        directions = unit(own - self.centre)
+        if len(own) <= _FEW:
+            likeness = np.max([rerank(one, self._rows, self.everyone, threads=1) for one in directions], axis=0)
         else:
-            likeness = ((self.embeddings(self.everyone) - self.centre) @ unit(own - self.centre).T).max(axis=1)
+            likeness = (restore(self._rows, np.zeros_like(self.centre)) @ directions.T).max(axis=1)
         likeness = likeness / self._lengths
         likeness[allies] = -np.inf
         chosen = self.kinds == SCENE
