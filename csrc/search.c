@@ -3,7 +3,7 @@
 // A query first gets a tight limit cheaply, from its nearest clusters or from a sample. It then sweeps the
 // index in memory order. By the triangle inequality, a code at `radius` from a centre that is `gap` from the
 // query is at least gap - radius from the query, so the sweep skips each block where that is over the limit.
-// It reads the other blocks only until they are ruled out: see sieve.h.
+// Blocks that are nearly ruled out are read only until they are: see sieve.h.
 // A flat index has no centres. Its sweep skips planes instead: see planes.h.
 #include <math.h>
 #include <stdlib.h>
@@ -18,10 +18,12 @@ enum {
   FEWEST_TO_COPY = 12,      // queries that make a tile worth copying into sheets
   SHEETS = 13,              // copied at a time: a fifth of a full slab
   MOST_TO_SIFT = 2,         // queries; more share each block in cache, where a sieve costs more than it saves
+  SIEVE_SHARE = 4,          // a sieve must rule a block out with one expected stray in this many
   CACHE_BYTES = 4 << 20,    // a larger index is taken to come from memory
   SEED_SHARE = 128,         // an exact search starts with the nearest clusters that hold one code in this many
-  VISIT_SHARE = 16,         // a shortlist visits at least one allowed code in this many,
-  VISITS_PER_RESULT = 16,   // and at least this many for each result
+  FILTERED_SEED_SHARE = 8,  // or up to one in this many, while a filter leaves too few there to set a limit
+  VISIT_SHARE = 3,          // a shortlist visits at least one code in this many (free text lies between clusters),
+  VISITS_PER_RESULT = 16,   // and at least this many allowed codes for each result
   SKIP = 1 << 20            // a gap that rules out a whole cluster
 };
 
@@ -105,7 +107,10 @@ static void read_nearest_clusters(request *request, probe *probe, bool may_gambl
 
   wh_reader reader;
   start_reading(&reader, &request->stored, probe, true, false);
-  for (size_t read = 0; rank < clusters && read < 2 * (uint64_t)k + count / SEED_SHARE; rank++) {
+  for (size_t read = 0, passed = 0; rank < clusters; rank++) {
+    bool starved = passed < 2 * (uint64_t)k && read < count / FILTERED_SEED_SHARE;
+    if (read >= 2 * (uint64_t)k + count / SEED_SHARE && !starved) break;
+    passed += allowed_in(request, order[rank]);
     const uint32_t *span = index->starts + order[rank];
     wh_read(&reader, span[0], span[1]);
     read += (size_t)(span[1] - span[0]) * WH_LANES;
@@ -137,15 +142,21 @@ static size_t cluster_holding(const wildhash_index *index, size_t block) {
   return low;
 }
 
-// Reads those blocks from `first` up to `end` that the bound does not rule out.
-static void read_within_bound(wh_reader *reader, const wildhash_index *index, const uint32_t *gaps, size_t cluster,
-                              size_t first, size_t end, bool sifting) {
+// A sieve pays only where it soon rules a block out: where a small share of the strays to be expected are too many.
+static bool sieve_pays(int64_t radius, int64_t least_radius, int64_t gap, int64_t bits) {
+  return SIEVE_SHARE * (radius - least_radius) * bits < 2 * radius * (bits - gap);
+}
+
+// Reads those blocks from `first` up to `end` that the bound does not rule out. `sifter` may be null.
+static void read_within_bound(wh_reader *reader, wh_reader *sifter, const wildhash_index *index, const uint32_t *gaps,
+                              size_t cluster, size_t first, size_t end) {
   for (; first < end; first = index->starts[++cluster]) {
     size_t stop = wh_min(end, index->starts[cluster + 1]), kept = 0;
     int32_t least_radius = (int32_t)gaps[cluster] - (int32_t)reader->best->limit;
     if (index->radii[first] < least_radius) continue;
     for (size_t block = first; block < stop; block++) kept += index->radii[block] >= least_radius;
-    if (sifting) wh_sift(reader, first, first + kept, cluster, gaps[cluster]);
+    if (sifter && sieve_pays(index->radii[first + kept / 2], least_radius, gaps[cluster], 32 * (int64_t)index->words))
+      wh_sift(sifter, first, first + kept, cluster, gaps[cluster]);
     else wh_read(reader, first, first + kept);
   }
 }
@@ -157,11 +168,13 @@ static void sweep_some_blocks(void *context, size_t item) {
   size_t cluster = index ? cluster_holding(index, first) : 0;
   bool sifting = index && !sweep->request->weights && sweep->count <= MOST_TO_SIFT;
   for (probe *probe = sweep->probes; probe < sweep->probes + sweep->count; probe++) {
-    wh_reader reader;
-    bool cold = probe == sweep->probes && !sifting;
-    start_reading(&reader, sweep->segment, probe, cold, probe->best.limit < sweep->request->farthest);
-    if (index) read_within_bound(&reader, index, probe->gaps, cluster, first, end, sifting);
+    wh_reader reader, sifter;
+    bool limit_tight = probe->best.limit < sweep->request->farthest;
+    start_reading(&reader, sweep->segment, probe, probe == sweep->probes, limit_tight);
+    start_reading(&sifter, sweep->segment, probe, false, limit_tight);
+    if (index) read_within_bound(&reader, sifting ? &sifter : NULL, index, probe->gaps, cluster, first, end);
     else wh_read(&reader, first, end);
+    wh_flush(&sifter);
     wh_flush(&reader);
   }
 }
