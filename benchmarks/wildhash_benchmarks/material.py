@@ -11,7 +11,8 @@ import numpy as np
 from wildhash.catalog import Catalog, Pin
 from wildhash.errors import WildhashError
 from wildhash.library import Library, Query
-from wildhash.model import find_bundle
+from wildhash.model import Bundle, find_bundle
+from wildhash.search.rivals import Rivals
 from wildhash.tables import column_key, read_table
 
 NAMES = 32  # species to search for
@@ -108,6 +109,21 @@ def made_up(dimensions: int = 768, bits: int = 256, species_count: int = 300, ph
     return Material(
         "made up (--library grows them from photos)", embeddings, species, lambda x: x @ projection, queries, pin
     )
+
+
+def from_bundle(bundle: Bundle, photos: int = 3000) -> Material:
+    """Clouds in a bundle's space, round the mean photos of its species if it has them. It has no queries."""
+    random = np.random.default_rng(0)
+    means = Rivals(bundle).prototypes if Rivals.are_in(bundle) else np.zeros(0)
+    if len(means) < 2:
+        means = unit(bundle.centre + unit(random.standard_normal((100, bundle.dimensions), np.float32)))
+    species = np.arange(photos) % len(means)
+    # Photos of one species differ along the directions that species do, and along others.
+    noise = unit(random.standard_normal((photos, len(means)), np.float32) @ (means - means.mean(axis=0)))
+    noise += unit(random.standard_normal((photos, bundle.dimensions), np.float32))
+    head = bundle.photo_logits if "photo" in bundle.manifest["towers"] else bundle.text_logits
+    description = f"made up, with the bundle {bundle.name}"
+    return Material(description, unit(means[species] + 0.3 * noise), species, head, {}, Pin.of(bundle))
 
 
 def unit(rows: np.ndarray) -> np.ndarray:

@@ -63,19 +63,6 @@ class SqliteVec:
         return np.array([self._database.execute(sql, (bytes(query), k)).fetchall() for query in queries])[..., 0]
 
 
-def float_scan(embeddings: np.ndarray, queries: np.ndarray, k: int, allowed: np.ndarray | None = None) -> np.ndarray:
-    """The ids of each query's k best unit embeddings by cosine, in no order."""
-    return best(queries @ embeddings.T, k, allowed)
-
-
-def best(scores: np.ndarray, k: int, allowed: np.ndarray | None = None) -> np.ndarray:
-    """The places of the k highest scores in each row. A mask goes with a single row."""
-    if allowed is None:
-        return np.argpartition(scores, -k)[..., -k:]
-    ids = np.flatnonzero(allowed)
-    return ids[best(scores[ids], k)]
-
-
 def read_bytes(codes: np.ndarray) -> np.uint64:
     """Only reads the codes, on one thread: the limit of any scan that reads them all."""
     return np.bitwise_or.reduce(codes.reshape(-1).view(np.uint64))

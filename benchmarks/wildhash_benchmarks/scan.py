@@ -9,24 +9,17 @@ import click
 from wildhash.cli import output
 from wildhash.cli.options import table_or_json
 from wildhash.index import kernels
+from wildhash_benchmarks import options
+from wildhash_benchmarks.results import show
 
 FULL_SIZE = 10_000_000
 _MEMORY_FOR_FULL_SIZE = 7e9
+_PARTS = ("random", "synthetic", "library")
 
 
 @click.command()
-@click.option(
-    "--library",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Grow synthetic observations from this library's photos. It is only read. Without it they are made up.",
-)
-@click.option(
-    "--manifest",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    metavar="CSV",
-    help="Each photo's path and common_name, scientific_name or label. Without it, a photo's folder names its species.",
-)
+@options.library
+@options.manifest
 @click.option("--model", metavar="BUNDLE", help="The library's bundle, if it has moved.")
 @click.option(
     "--largest",
@@ -41,10 +34,11 @@ _MEMORY_FOR_FULL_SIZE = 7e9
     multiple=True,
     help="Hold wildhash and FAISS to an instruction set. May be repeated. [default: the best, and also avx2]",
 )
-@click.option("--only", type=click.Choice(["codes", "library"], case_sensitive=False), help="Run one half.")
+@click.option("--only", type=click.Choice(_PARTS, case_sensitive=False), multiple=True, help="Run some parts.")
 @click.option(
     "--seconds", type=click.FloatRange(0, 60), default=0.3, show_default=True, help="For each contender in each row."
 )
+@options.keep
 @table_or_json
 def scan(
     library: Path | None,
@@ -52,8 +46,9 @@ def scan(
     model: str | None,
     largest: int | None,
     chosen: tuple[str, ...],
-    only: str | None,
+    only: tuple[str, ...],
     seconds: float,
+    keep: Path | None,
     form: str,
 ) -> None:
     """Time the exact Hamming search beside FAISS, usearch and sqlite-vec, and a whole search beside a float32 scan."""
@@ -65,16 +60,18 @@ def scan(
     largest = largest or (FULL_SIZE if hardware.memory_bytes() > _MEMORY_FOR_FULL_SIZE else FULL_SIZE // 10)
     source = material.from_library(library, model, manifest) if library else material.made_up()
     output.note(f"Making {largest // 10:,} observations")
-    embeddings, kinds = synthetic.embeddings(source, largest // 10)
+    parts = set(only or _PARTS)
+    embeddings = synthetic.embeddings(source, largest // 10 if parts != {"synthetic"} else 0)
 
     tables: dict[str, Sequence[output.Row]] = {}
-    if only != "library":
+    if parts != {"library"}:
         chosen = chosen or tuple(name for name in kernels() if name in (kernels()[0], "avx2"))
         benchmark = scan_codes.CodeBenchmark(embeddings, chosen, seconds, output.note)
-        tables["searches"], tables["builds"] = benchmark.run(source, largest)
-    if only != "codes":
+        tables["searches"], tables["builds"] = benchmark.run(source, largest, parts)
+    if "library" in parts:
         output.note(f"Searching a library of {len(embeddings):,} observations")
-        tables["library"] = scan_library.run(source, embeddings, kinds, seconds)
+        with options.scratch_folder() as scratch:
+            tables["library"] = scan_library.run(source, embeddings, options.store(keep, scratch), seconds)
 
     machine = hardware.describe(*peers.PACKAGES) | {"observations": source.description}
     if form == "json":
@@ -82,8 +79,7 @@ def scan(
         return
     output.write_fields(machine)
     for name, rows in tables.items():
-        print(f"\n{_HEADINGS[name]}")
-        output.write_table(map(_rounded, rows), list(rows[0]))
+        show(_HEADINGS[name], rows)
 
 
 _HEADINGS = {
@@ -91,8 +87,3 @@ _HEADINGS = {
     "builds": "Building an index.",
     "library": "Library.search for the top 10, ms a query. Recall is against the float32 scan.",
 }
-
-
-def _rounded(row: output.Row) -> output.Row:
-    """Three significant digits, since times run from microseconds to seconds."""
-    return {name: f"{float(f'{value:.3g}'):g}" if isinstance(value, float) else value for name, value in row.items()}

@@ -1,9 +1,9 @@
 """`HammingIndex` beside its peers, on random and on synthetic codes."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -14,6 +14,7 @@ from wildhash.errors import WildhashError
 from wildhash.index import HammingIndex, kernels
 from wildhash.model import pack
 from wildhash_benchmarks import hardware, peers, synthetic
+from wildhash_benchmarks.floats import float_scan
 from wildhash_benchmarks.material import Material
 from wildhash_benchmarks.timing import Timing, race
 
@@ -36,21 +37,25 @@ class CodeBenchmark:
     seconds: float
     announce: Callable[[str], None]
 
-    def run(self, material: Material, largest: int) -> tuple[list[Row], list[Row]]:
+    def run(self, material: Material, largest: int, kinds: Collection[str]) -> tuple[list[Row], list[Row]]:
         random = synthetic.random_codes(2 * BATCH, seed=1)
         one, many = {"one": list(random[:32, None])}, {f"batch of {BATCH}": np.split(random, 2)}
-        texts = {kind: pack(np.stack([query.logits for query in some])) for kind, some in material.queries.items()}
+        texts = {  # A group's name has a row of logits for each part of the group.
+            kind: pack(np.stack([np.atleast_2d(query.logits)[0] for query in some]))
+            for kind, some in material.queries.items()
+        }
         each = {kind: list(codes[:, None]) for kind, codes in texts.items()}
         together = np.concatenate(list(texts.values()))
         mixed = {f"batch of {BATCH}": [np.resize(together, (BATCH, together.shape[1]))]}
-        codes = synthetic.codes(material, largest)
+        codes = cache(partial(synthetic.codes, material, largest))
         works: list[tuple[str, Callable[[], np.ndarray], Queries]] = [
             ("random", partial(synthetic.random_codes, largest // 100), one),
             ("random", partial(synthetic.random_codes, largest // 10), many),
             ("random", partial(synthetic.random_codes, largest), one),
-            ("synthetic", lambda: codes[: largest // 10], each | mixed),
-            ("synthetic", lambda: codes, each),
+            ("synthetic", lambda: codes()[: largest // 10], each | mixed),
+            ("synthetic", codes, each),
         ]
+        works = [work for work in works if work[0] in kinds]
         builds: list[Row] = []
         searches = [row for kind, make, queries in works for row in self._measure(kind, make(), queries, builds)]
         return searches, builds
@@ -96,7 +101,7 @@ class CodeBenchmark:
         if threads == 1 and sqlite:  # It has no batches, so one query's time stands for all.
             others["sqlite-vec"] = lambda queries: sqlite.search(queries[:1], k)
         if threads == hardware.cores() and len(codes) <= len(self.floats):
-            others["float32"] = lambda _: peers.float_scan(self.floats[: len(codes)], self.floats[:batch], k)
+            others["float32"] = lambda _: float_scan(self.floats[: len(codes)], self.floats[:batch], k)
         return others
 
 

@@ -1,6 +1,5 @@
 """A whole `Library.search`, after encoding, beside a float32 scan of every embedding."""
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
@@ -10,7 +9,7 @@ import numpy as np
 
 from wildhash.cli.output import Row
 from wildhash.library import Filter, Library, Query
-from wildhash_benchmarks import peers
+from wildhash_benchmarks import floats
 from wildhash_benchmarks.material import Material
 from wildhash_benchmarks.survey import Survey
 from wildhash_benchmarks.timing import race
@@ -24,15 +23,10 @@ class _Search(NamedTuple):
     mask: np.ndarray | None
 
 
-def run(material: Material, embeddings: np.ndarray, kinds: np.ndarray, seconds: float) -> list[Row]:
-    survey = Survey.of(kinds)
-    # Under the working folder, since /tmp is often a small disk in memory.
-    with tempfile.TemporaryDirectory(prefix="wildhash-bench-", dir=".") as scratch:
-        survey.write(folder := Path(scratch).absolute(), material, embeddings)
-        with Library(folder) as library:  # Its first search writes the index, which the next opening maps.
-            library.search(next(iter(material.queries.values()))[0])
-        with Library(folder) as library:
-            return list(measure(library, survey, material, embeddings, seconds))
+def run(material: Material, embeddings: np.ndarray, store: Path, seconds: float) -> list[Row]:
+    survey = Survey.of(material, len(embeddings))
+    with Library(survey.library_in(store)) as library:
+        return list(measure(library, survey, material, embeddings, seconds))
 
 
 def measure(
@@ -44,7 +38,7 @@ def measure(
         return [hit.id for hit in library.search(search.query, K, search.where)]
 
     def theirs(search: _Search) -> np.ndarray:
-        return peers.float_scan(embeddings, search.query.embedding, K, search.mask)
+        return floats.float_scan(embeddings, search.query.embedding, K, search.mask)
 
     sorts = survey.filters(max(map(len, material.queries.values())))
     for kind, queries in material.queries.items():
@@ -59,7 +53,7 @@ def measure(
                 "queries": kind,
                 "filter": sort,
                 "passing": fmean(1 if search.mask is None else search.mask.mean() for search in searches),
-                "recall": fmean(np.isin(peers.best(row, K, search.mask), ids).mean() for ids, row, search in found),
+                "recall": fmean(np.isin(floats.best(row, K, search.mask), ids).mean() for ids, row, search in found),
                 **times,
                 "ratio": times["float32"] / times["wildhash"],
             }

@@ -1,22 +1,27 @@
 """A library of synthetic observations, each with a time and a place, and filters to search it with."""
 
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+import xxhash
 
 from wildhash.catalog import Catalog, Content, FileRecord, Filter, Stamp
 from wildhash.model import pack
 from wildhash.places import EARTH_RADIUS_KM
+from wildhash.search import Searcher
+from wildhash_benchmarks import synthetic
 from wildhash_benchmarks.material import Material
 
 CAMERAS = 200  # in a line from south to north
 _SPACING = 0.1  # degrees of latitude between two
 _RANGE = 40  # neighbouring cameras that see one pseudo-species
 _START, _SECONDS = np.datetime64("2022-01-01T00:00:00"), 2 * 365 * 86_400
-_CHUNK = 50_000
+_CHUNKS_IN_A_COMMIT = 16
 
 
 @dataclass(frozen=True)
@@ -26,23 +31,34 @@ class Survey:
     A pseudo-species keeps to a range, so a filter by place may shut out a query's nearest clusters, as in real data.
     """
 
+    material: Material
     times: np.ndarray
     cameras: np.ndarray
 
     @classmethod
-    def of(cls, kinds: np.ndarray) -> Self:
+    def of(cls, material: Material, count: int) -> Self:
         random = np.random.default_rng(2)
-        cameras = (kinds + random.integers(_RANGE, size=len(kinds))) % CAMERAS
-        return cls(_START + random.integers(_SECONDS, size=len(kinds)), cameras)
+        cameras = (synthetic.kinds(material, count) + random.integers(_RANGE, size=count)) % CAMERAS
+        return cls(material, _START + random.integers(_SECONDS, size=count), cameras)
 
-    def write(self, folder: Path, material: Material, embeddings: np.ndarray) -> None:
-        """Makes the library, through the catalog as `add` does. Its files do not exist."""
+    def library_in(self, store: Path) -> Path:
+        """The library's folder, under `store`. It is made only if no earlier run has left it there."""
+        if not (folder := store / name_of(self.material, len(self.times))).exists():
+            with tempfile.TemporaryDirectory(dir=store) as scratch:
+                self._write(draft := Path(scratch, "library"), folder)
+                draft.rename(folder)
+        return folder
+
+    def _write(self, folder: Path, media: Path) -> None:
+        """Through the catalog, as `add` does. The files, under `media`, do not exist."""
+        chunks = synthetic.chunks(self.material, len(self.times))
         with Catalog(folder, create=True) as catalog:
-            catalog.pin(material.pin)
-            for first in range(0, len(embeddings), _CHUNK):
-                some = slice(first, first + _CHUNK)
-                files = list(self._files(folder, some))
-                catalog.append(files, embeddings[some], pack(material.head(embeddings[some])))
+            catalog.pin(self.material.pin)
+            while batch := list(islice(chunks, _CHUNKS_IN_A_COMMIT)):
+                with catalog.database.transaction(write=True):
+                    for some, embeddings in batch:
+                        catalog.append(list(self._files(media, some)), embeddings, pack(self.material.head(embeddings)))
+            Searcher(catalog).save()
 
     def filters(self, count: int) -> dict[str, list[tuple[Filter, np.ndarray | None]]]:
         """For each sort of filter, `count` of them, each with the mask of what passes. They differ from one another."""
@@ -71,3 +87,8 @@ class Survey:
 
 def _camera(number: int) -> str:
     return f"trap{number:03}"
+
+
+def name_of(material: Material, count: int) -> str:
+    """Tells one synthetic library from another."""
+    return f"{count}-{xxhash.xxh3_64_hexdigest(material.embeddings.tobytes() + material.pin.code_id.encode())}"

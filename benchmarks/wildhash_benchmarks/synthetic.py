@@ -18,12 +18,22 @@ def random_codes(count: int, size: int = 32, seed: int = 0) -> np.ndarray:
     return np.random.default_rng(seed).integers(0, 2**64, (count, size // 8), np.uint64).view(np.uint8)
 
 
-def embeddings(material: Material, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Unit embeddings, and the pseudo-species of each."""
-    rows, kinds = np.empty((count, material.embeddings.shape[1]), np.float32), np.empty(count, np.int32)
-    for where, chunk, chunk_kinds in _draws(*_parts(material.embeddings, material.species), count):
-        rows[where], kinds[where] = unit(chunk), chunk_kinds
-    return rows, kinds
+def embeddings(material: Material, count: int) -> np.ndarray:
+    """Unit embeddings."""
+    rows = np.empty((count, material.embeddings.shape[1]), np.float32)
+    for where, chunk in chunks(material, count):
+        rows[where] = chunk
+    return rows
+
+
+def chunks(material: Material, count: int) -> Iterator[tuple[slice, np.ndarray]]:
+    """The same, a few at a time."""
+    return ((where, unit(chunk)) for where, chunk in _blends(*_parts(material.embeddings, material.species), count))
+
+
+def kinds(material: Material, count: int) -> np.ndarray:
+    """The pseudo-species of each."""
+    return np.concatenate([some for _, some, _ in _draws(len(material.embeddings), count)])
 
 
 def codes(material: Material, count: int) -> np.ndarray:
@@ -35,7 +45,7 @@ def codes(material: Material, count: int) -> np.ndarray:
     scale = np.iinfo(np.int16).max / (np.abs(centres).max() + 2 * np.abs(residuals).max())
     centres, residuals = ((scale * part).astype(np.int16) for part in (centres, residuals))
     rows = np.empty((count, centres.shape[1] // 8), np.uint8)
-    for where, chunk, _ in _draws(centres, residuals, count):
+    for where, chunk in _blends(centres, residuals, count):
         rows[where] = np.packbits(chunk > 0, axis=1)
     return rows
 
@@ -49,12 +59,18 @@ def _parts(vectors: np.ndarray, species: np.ndarray) -> tuple[np.ndarray, np.nda
     return share * means[first] + (1 - share) * means[second], (vectors - means[species]) * 0.5**0.5
 
 
-def _draws(centres: np.ndarray, residuals: np.ndarray, count: int) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+def _blends(centres: np.ndarray, residuals: np.ndarray, count: int) -> Iterator[tuple[slice, np.ndarray]]:
+    for where, some, pair in _draws(len(residuals), count):
+        chunk = centres.take(some, axis=0)
+        for photos in pair:
+            chunk += residuals.take(photos, axis=0)
+        yield where, chunk
+
+
+def _draws(photos: int, count: int) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """For each observation, a pseudo-species and two photos."""
     random = np.random.default_rng(1)
     for start in range(0, count, _CHUNK):
         size = min(_CHUNK, count - start)
-        kinds = random.integers(len(centres), size=size)
-        chunk = centres.take(kinds, axis=0)
-        for photos in random.integers(len(residuals), size=(2, size)):
-            chunk += residuals.take(photos, axis=0)
-        yield slice(start, start + size), chunk, kinds
+        some = random.integers(PSEUDO_SPECIES, size=size)
+        yield slice(start, start + size), some, random.integers(photos, size=(2, size))

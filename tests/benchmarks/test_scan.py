@@ -52,7 +52,9 @@ def test_every_peer_is_timed_and_the_kernel_is_restored(scan):
     import faiss
 
     level, kernels = faiss.SIMDConfig.get_level(), wildhash.index.kernels()
-    report = json.loads(scan("--only=codes", "--kernel", kernels[0], "--kernel=portable", "--format=json").stdout)
+    report = json.loads(
+        scan("--only=random", "--only=synthetic", "--kernel", kernels[0], "--kernel=portable", "--format=json").stdout
+    )
     rows = report["searches"]
     assert {(row["kernel"], row["k"]) for row in rows} == {(n, k) for n in (kernels[0], "portable") for k in (50, 1000)}
     assert {row["queries"] for row in rows} == {"one", "batch of 64", "species names", "free text"}
@@ -67,7 +69,7 @@ def test_a_wrong_distance_stops_the_benchmark(scan, monkeypatch):
     search = wildhash.HammingIndex.search
     monkeypatch.setattr(wildhash.HammingIndex, "search", lambda *a, **k: [part + 1 for part in search(*a, **k)])
     with pytest.raises(WildhashError, match="different distances"):
-        scan("--only=codes")
+        scan("--only=synthetic")
 
 
 def test_a_whole_search_finds_the_float_top_ten_and_leaves_nothing_behind(scan):
@@ -100,23 +102,28 @@ def test_a_manifest_names_the_species(photos, tmp_path):
         material.from_library(photos, None, tmp_path / "names.csv")
 
 
+def test_a_groups_name_is_a_query_too(scan, made_up, monkeypatch):
+    first, second = made_up.queries["species names"][:2]
+    queries = {"species names": [first, second._replace(logits=np.stack([second.logits] * 3))]}
+    monkeypatch.setattr(material, "made_up", lambda: replace(made_up, queries=queries))
+    assert "species names" in scan("--only=synthetic", "--kernel", wildhash.index.kernels()[0]).stdout
+
+
 def test_a_manifest_without_a_library_is_refused(scan):
     result = scan("--manifest", __file__)
     assert (result.exit_code, "go with --library" in result.stderr) == (2, True)
 
 
 def test_synthetic_codes_are_the_hashes_of_the_synthetic_embeddings(made_up):
-    embeddings, kinds = synthetic.embeddings(made_up, 5000)
+    embeddings, kinds = synthetic.embeddings(made_up, 5000), synthetic.kinds(made_up, 5000)
     assert np.linalg.norm(embeddings, axis=1) == pytest.approx(1, abs=1e-5)
     assert len(set(kinds)) > 3000
     assert np.unpackbits(pack(made_up.head(embeddings)) ^ synthetic.codes(made_up, 5000)).mean() < 0.001
 
 
 def test_each_mask_is_what_its_filter_passes(made_up, tmp_path):
-    embeddings, kinds = synthetic.embeddings(made_up, 1000)
-    survey = Survey.of(kinds)
-    survey.write(tmp_path, made_up, embeddings)
-    with Library(tmp_path) as library:
+    survey = Survey.of(made_up, 1000)
+    with Library(survey.library_in(tmp_path)) as library:
         for where, mask in (one for some in survey.filters(3).values() for one in some if one[0]):
             assert 0 < mask.sum() < len(mask)
             assert sorted(int(file.path.stem) for file in library.list(where)) == np.flatnonzero(mask).tolist()
