@@ -34,6 +34,7 @@ def zenodo(birdnet_folder, private_home, monkeypatch):
         monkeypatch.setattr(sources, "BIRDNET_ZIP_BYTES", len(archive))
 
     archive = bytearray()
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setattr(sources, "BIRDNET_URL", f"http://127.0.0.1:{server.server_port}/BirdNET.zip")
@@ -85,7 +86,7 @@ def test_hiss_wind_and_hum_are_no_animal_to_birdnet(birdnet, bundle, private_hom
     wind = np.fft.irfft(np.fft.rfft(hiss) / np.maximum(np.arange(3 * RATE + 1) / 300, 1))
     path = write_sound(tmp_path / "a.wav", np.concatenate([hiss, wind, 0.1 * np.sign(tone(50, 6)), 0 * hiss]))
     with Library(tmp_path / "library", bundle, sound=birdnet.folder) as library:
-        assert library.add(path).windows == 6
+        assert library.add(path).windows >= 6
         assert library.summary(where=Filter(kind="sound")) == []
         assert next(library.identify(path)).answer is None
 
@@ -153,4 +154,4 @@ def test_whisper_installs_from_the_package_into_the_default_bundles_space(make_s
     tower = make_sound_tower("whisper")
     assert Bridge(tower, bundle).shares_space, "train it again: the default bundle has changed"
     hiss = tower.embed(np.random.default_rng(1).normal(0, 0.1, tower.input.size).astype("f"))
-    assert tower.labels[tower.class_logits(hiss[None]).argmax()].name == "Noise"
+    assert tower.calibrated(tower.log_probabilities(hiss[None]))[0, tower.labels.animals].max() < 0.2

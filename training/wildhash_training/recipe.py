@@ -4,7 +4,7 @@ import json
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
@@ -136,17 +136,14 @@ class Recipe(Section):
         return self
 
 
-Settings = TypeVar("Settings", bound=Section)
-
-
 def is_for_sound(name_or_path: str) -> bool:
     return _read_settings(_locate(name_or_path, Path()), ()).get("kind") == "sound"
 
 
 def read_recipe(
-    name_or_path: str, *changes: Mapping[str, Any], root: Path | None = None, model: type[Settings] = Recipe
-) -> Settings:  # type: ignore[assignment]
-    """A recipe's file, or a packaged recipe's name, with these settings changed.
+    name_or_path: str, *changes: Mapping[str, Any], root: Path | None = None, model: type[Section] = Recipe
+) -> Any:
+    """A recipe's file, or a packaged recipe's name, with these settings changed, as a `model`.
 
     Relative paths start at `root`: by default a file's own folder, or the working folder for a packaged recipe.
     """

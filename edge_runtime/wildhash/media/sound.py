@@ -88,7 +88,7 @@ class SoundTrack:
 
         def convert(frame: Any) -> Iterator[tuple[int, Samples]]:
             nonlocal position
-            for out in resampler.resample(frame) if resampler else ():
+            for out in resampler.resample(frame) if resampler else list[Any]():
                 yield position, np.frombuffer(out.planes[0], np.float32, out.samples)
                 position += out.samples
 

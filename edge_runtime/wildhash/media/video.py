@@ -39,7 +39,7 @@ class PictureTrack:
             stream.thread_type = "AUTO"
             decoder, due_s = Decoder(container, stream), from_s
             kept: Frame | None = None
-            kept_grid = np.zeros(())
+            kept_grid = np.zeros(0, np.float32)
             for time_s, frame in decoder.frames(from_s):
                 if (time_s := round(time_s, 3)) >= to_s:
                     break

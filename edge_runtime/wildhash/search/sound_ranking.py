@@ -66,7 +66,7 @@ def rank_sounds(
 
     `allowed` is a bitmap. `follows` says of each id whether it carries on from the one before; None merges nothing.
     """
-    count = np.count_nonzero(np.unpackbits(allowed))
+    count = int(np.count_nonzero(np.unpackbits(allowed)))
     size = count if k is None else shortlist_size(_WINDOWS_A_HIT * k, count)
     while True:
         if size >= count:

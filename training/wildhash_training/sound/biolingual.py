@@ -61,7 +61,7 @@ def pretrained_pair(name: str, backbone_name: str, sounds: Path, species_list: P
     if not isinstance(backbone.encoder, ClapEncoder):
         raise WildhashError(f"'{backbone_name}' has no text tower of its own. Train it, with: wildhash train whisper")
     clap = backbone.pretrained
-    about = {"name": name, "licence": "that of its backbone", "space": None, "bits": bits}
+    about: dict[str, Any] = {"name": name, "licence": "that of its backbone", "space": None, "bits": bits}
     about |= {"scale": float(clap.logit_scale_a.exp()), "alike": 0.8, "any_text": True}
     model = PairedModel(backbone, clap.config.projection_dim, bits, about)
     special = transformers.AutoTokenizer.from_pretrained(backbone.name)

@@ -31,7 +31,7 @@ class SoundModel(nn.Module):
         self.register_buffer("classes", torch.zeros(0, width))
         self.species: list[Species] = []
 
-    def prepare_tuning(self, rank: int) -> list[nn.Parameter]:
+    def prepare_tuning(self, rank: int) -> list[Tensor]:
         """Give the tower LoRA and a new projection, and return all of its weights that are to be trained."""
         tower = self.sound
         tower.projection = nn.Linear(tower.projection.in_features, self.classes.shape[1])

@@ -18,7 +18,7 @@ _MIDDLE = 7.5  # of the 16 levels that a packed value has
 
 def embed_names(bundle: Bundle, texts: Sequence[str], progress: Callable[[str, int, int], None]) -> Floats:
     ready = _unpacked(PACKAGED_NAMES.read_bytes()) if PACKAGED_NAMES.exists() else {}
-    rows = []
+    rows: list[Floats] = []
     for text in texts:
         if (row := ready.get(_key(bundle, text))) is None:
             progress("Encoding the sound tower's names", len(rows), len(texts))

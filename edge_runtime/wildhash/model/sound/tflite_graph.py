@@ -131,7 +131,8 @@ class _Graph:
 
     def ending_at(self, output: int) -> bytes:
         """The file, with only what `output` needs, and with the signature that every tower has."""
-        needed, kept = {output}, []
+        needed = {output}
+        kept: list[Any] = []
         for operator in reversed(self.main.operators):
             if needed.intersection(operator.outputs):
                 needed.update([*operator.inputs, *operator.outputs])
