@@ -149,7 +149,7 @@ class _Latency:
         for _ in range(self.starts):
             _evict([*library.iterdir(), *bundle.folder.iterdir(), *filter(None, [floats])])
             firsts.append(_run(trial)["first"])
-        _preload(library.glob("*.bin") if not floats else ())
+        _preload(library.glob("*.sqlite") if floats else filter(Path.is_file, library.iterdir()))
         done = _run(trial._replace(queries=self.queries))
         searched = [floats] if floats else list(library.glob("*.bin"))
         work = {"observations": size, "search": "float32" if floats else "codes", "bundle": workload.form_of(bundle)}
@@ -181,7 +181,9 @@ def _preload(paths: Iterable[Path]) -> None:
 
 def _run(trial: Trial) -> dict[str, Any]:
     command = [sys.executable, "-m", Trial.__module__, json.dumps(trial._replace(began=time.time())._asdict())]
-    done = subprocess.run(command, capture_output=True, text=True)
+    # Left to spin after a float32 scan, OpenBLAS's threads would halve the speed of the baseline's next encoding.
+    environment = os.environ | ({"OPENBLAS_THREAD_TIMEOUT": "4"} if trial.floats else {})
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
     if done.returncode:
         reason = done.stderr.strip().rpartition("\n")[2] or "it was killed, perhaps for want of memory"
         raise WildhashError(f"a timed process failed: {reason}")
