@@ -92,7 +92,7 @@ def test_a_survey_is_searched_reviewed_plotted_and_exported(visit, look, api, su
     press(page, "Undo")
     expect(confident).to_have_count(5)
 
-    confident.filter(has_text="3 frames").locator(".open").click()
+    confident.filter(has_text="\u00d73").locator(".open").click()
     page.get_by_role("button", name="Frame 3 of 3").click()
     expect(page.locator("#viewer-title")).to_contain_text("burst2.png")
     until(page, "document.querySelector('#stage img').naturalWidth")
@@ -162,7 +162,7 @@ def test_sound_and_video_play_from_their_moment(visit, look, api):
 def test_a_photo_from_the_phone_is_searched_with_identified_and_added(visit, look, api, survey, zoo, tmp_path):
     page = visit(api.link)
     with page.expect_file_chooser() as chooser:
-        press(page, "By example")
+        press(page, "Upload a photo or recording")
     chooser.value.set_files(zoo.photo(tmp_path / "mine.png", "grey heron"))
     expect(page.locator("#confident .hit:has(img:not(.heard))")).to_have_count(3)
     press(page, "Identify")

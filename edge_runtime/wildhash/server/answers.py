@@ -5,16 +5,18 @@ from typing import Any
 
 from fastapi import Response
 from pydantic import BaseModel, Field
+from pydantic_core import PydanticSerializationError, to_json
 
 from wildhash.library import Hit
-
-# ASCII, so that a file name that is not UTF-8 can still be sent.
-_encode = json.JSONEncoder(default=str, separators=(",", ":"), check_circular=False).encode
 
 
 def as_json(content: Any, status: int = 200) -> Response:
     """Without the framework's own pass over each value, which for 50 hits would cost more than the search."""
-    return Response(_encode(content), status, media_type="application/json")
+    try:
+        body: str | bytes = to_json(content, inf_nan_mode="null")
+    except PydanticSerializationError:  # A file's name is not UTF-8. JSON can spell it, in escapes.
+        body = json.dumps(content, default=str)
+    return Response(body, status, media_type="application/json")
 
 
 class Fault(BaseModel):

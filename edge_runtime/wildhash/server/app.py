@@ -67,5 +67,5 @@ async def _fault(_: Request, error: Any) -> Response:
 
 
 async def _invalid(_: Request, error: Any) -> Response:
-    faults = [f"{'.'.join(map(str, one['loc'][1:] or one['loc']))}: {one['msg']}." for one in error.errors()[:5]]
+    faults = [f"{'.'.join(map(str, one['loc']))}: {one['msg']}." for one in error.errors()[:5]]
     return as_json({"detail": " ".join(faults)}, 422)

@@ -2,10 +2,14 @@
 
 import io
 import json
-from typing import Annotated, Literal
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, Literal, get_origin
 
-from fastapi import APIRouter, Query, Response, UploadFile
-from pydantic import BaseModel, Field
+from fastapi import APIRouter, Query, Request, Response, UploadFile
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, Field, ValidationError
 
 from wildhash.catalog.verdicts import Verdict
 from wildhash.errors import WildhashError
@@ -44,16 +48,32 @@ class Mark(BaseModel):
     verdict: Verdict | None = Field(description="Null takes a verdict back")
 
 
+class _PagedRoute(APIRoute):
+    """Checks all parameters in one call. FastAPI inspects each of the twenty anew, at every request."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        lists = {name for name, field in Paged.model_fields.items() if get_origin(field.annotation) is list}
+
+        async def handle(request: Request) -> Response:
+            given = request.query_params
+            try:
+                asked = Paged.model_validate({one: given.getlist(one) if one in lists else given[one] for one in given})
+            except ValidationError as error:
+                raise RequestValidationError(error.errors()) from None
+            return await run_in_threadpool(self.endpoint, asked)
+
+        return handle
+
+
 def routes(library: Library, searches: Searches) -> APIRouter:
     router = APIRouter()
 
-    @router.get("/search", response_model=Page)
     def search(asked: Annotated[Paged, Query()]) -> Response:
         """The closest hits, best first. Pages never repeat or skip a hit, whatever is added or reviewed meanwhile."""
         where, given, query = asked.where(), searches.given(asked.cursor), searches.query(asked)
         hits, reading = library.search(query, asked.k, where, without=given, **asked.how()), query.reading
         page = {
-            "hits": [hit.as_dict() for hit in hits],
+            "hits": [hit.as_dict() | {"path": str(hit.path)} for hit in hits],
             "next": searches.cursor(given, hits) if len(hits) == asked.k else None,
             "example": asked.example,
             "reading": str(reading) if reading and reading.subject else None,
@@ -61,6 +81,8 @@ def routes(library: Library, searches: Searches) -> APIRouter:
             "remarks": library.remarks(query, where),
         }
         return as_json(page)
+
+    router.add_api_route("/search", search, response_model=Page, route_class_override=_PagedRoute)
 
     @router.post("/search", response_model=Page)
     def search_by_upload(file: UploadFile, asked: Annotated[Uploaded, Query()]) -> Response:

@@ -77,10 +77,10 @@ function show() {
   return busy(query ? "Searching…" : "Opening the library…", async (signal) => {
     if (query) return load(null, signal);
     await readStatus(signal);
-    if (!library.observations) return say("The library is empty. Run “wildhash add FOLDER” on the server, or choose By example and add a photo.");
+    if (!library.observations) return say("The library is empty. Run “wildhash add FOLDER” on the server, or upload a photo and add it.");
     say(
       `${counted(library.observations, "observation")} in ${counted(library.files, "file")}.`,
-      "Type a species in any language, or a scene such as “heron in flight”. Or search by example, with a photo or a recording.",
+      "Type a species in any language, or a scene such as “heron in flight”. Or upload a photo or a recording to search with.",
     );
   });
 }

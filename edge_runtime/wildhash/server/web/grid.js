@@ -125,7 +125,7 @@ export class Grid {
   #tile(hit) {
     const name = fileName(hit);
     const moment = hit.start_s === null ? null : `${hit.heard ? "♪" : "▶"} ${clock(hit.start_s)}`;
-    const frames = !hit.heard && hit.frames > 1 ? `${hit.frames} frames` : null;
+    const frames = !hit.heard && hit.frames > 1 ? `×${hit.frames}` : null;
     const facts = [hit.probability === null ? null : percent(hit.probability), moment ?? frames, hit.available ? null : "offline"];
     const source = address(`observations/${hit.id}/thumbnail`);
     const verdict = (side, sign) => element(
@@ -141,7 +141,7 @@ export class Grid {
         "button", { class: "open", title: name, onclick: () => this.open(hit) },
         element("img", { loading: "lazy", src: source, alt: "", class: hit.heard ? "heard" : "" }),
         element("span", {}, facts.filter(Boolean).join(" · ")),
-        element("span", { class: "aside" }, localTime(hit) ?? name),
+        element("span", { class: hit.local_time ? "aside time" : "aside" }, localTime(hit) ?? name),
       ),
       element("label", {}, element("input", { type: "checkbox", "aria-label": `Select ${name}`, onchange: () => this.#refresh() })),
       verdict("right", "✓"),
