@@ -144,7 +144,7 @@ class _Latency:
         if not floats:
             with Library(library, bundle) as opened:
                 opened.read("heron")  # A device makes its store of names once, and not at each start.
-        trial = Trial(str(library), str(bundle.folder), floats and str(floats), KS, 0, 0)
+        trial = Trial(str(library), str(bundle.folder), str(floats) if floats else None, KS, 0, 0)
         firsts = []
         for _ in range(self.starts):
             _evict([*library.iterdir(), *bundle.folder.iterdir(), *filter(None, [floats])])

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import socket
+import threading
 from pathlib import Path
 
 import pytest
@@ -109,6 +110,15 @@ def test_a_worker_without_the_bundle_is_an_error(cluster, card, tiny, private_ho
     (bundle.folder / "bundle.json").unlink()
     with Library(tmp_path / "a", bundle) as library, pytest.raises(WildhashError, match="a worker lacks the bundle"):
         library.add(card / "0001.jpg", cluster=cluster.scheduler_address)
+
+
+def test_a_scheduler_that_stops_is_an_error(library, tiny, card):
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as empty:
+        stop = threading.Timer(0.5, empty.close)
+        waiting = Library(library.folder, tiny, lambda label, *_: label == "Indexing" and stop.start())
+        with waiting, pytest.raises(WildhashError, match="the cluster failed"):
+            waiting.add(card / "0001.jpg", cluster=empty.scheduler_address)
+        stop.join()
 
 
 def test_an_address_with_no_scheduler_makes_no_library(library, card, monkeypatch):

@@ -7,7 +7,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -45,7 +44,7 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Generat
     threads = thread_count()
     pool = ThreadPoolExecutor(threads, "wildhash-add")
     try:
-        for item, future in started(partial(pool.submit, work), items, lambda: threads * _QUEUED_PER_THREAD):
+        for item, future in started(lambda one: pool.submit(work, one), items, lambda: threads * _QUEUED_PER_THREAD):
             yield item, future.result()
     finally:
         pool.shutdown(cancel_futures=True)
