@@ -236,8 +236,11 @@ class Library:
     def remarks(self, query: Query, where: Filter = EVERYTHING) -> builtins.list[str]:
         """What the user should know of a search: what a call was taken for, and what sound it cannot find."""
         catalog, searcher = self._open()
-        remarks = [query.note, query.sound().note if query.sound and searcher.hears(where) else None]
-        if where.kind != ("photo",) and (count := Tracks(catalog).count_unheard()):
+        with catalog.database.transaction():
+            hears = (tracks := Tracks(catalog)).pin and searcher.hears(where)
+            count = 0 if where.kind == ("photo",) else tracks.count_unheard()
+        remarks = [query.note, query.sound().note if query.sound and hears else None]
+        if count:
             remarks.append(f"Files whose sound is not searched, as it waits for `wildhash add` and a tower: {count:,}.")
         return [remark for remark in remarks if remark]
 

@@ -40,7 +40,11 @@ class Client(requests.Session):
 @contextmanager
 def serving(library, access=None, max_upload=1 << 20):
     with Listening("127.0.0.1", 0) as listening:
-        server = uvicorn.Server(uvicorn.Config(create_app(library, access or Access(), max_upload), log_level="error"))
+        server = uvicorn.Server(
+            uvicorn.Config(
+                create_app(library, access or Access(), max_upload), log_level="error", timeout_graceful_shutdown=1
+            )
+        )
         thread = threading.Thread(target=server.run, args=[[listening.socket]])
         thread.start()
         try:
@@ -48,7 +52,7 @@ def serving(library, access=None, max_upload=1 << 20):
                 client.head("/")
                 yield client
         finally:
-            server.should_exit = server.force_exit = True
+            server.should_exit = True
             thread.join()
 
 

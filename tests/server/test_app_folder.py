@@ -64,7 +64,9 @@ def test_a_library_of_codes_only_is_exported_too(survey, survey_folder, zoo, bui
 
 
 def test_the_tflite_example_reproduces_the_reference(invoke, adapter, manifest, built, private_home, tmp_path):
-    bundle = invoke("export", adapter, "--to", tmp_path / "bundle", "--format", "tflite").strip()
+    bundle = invoke(
+        "export", adapter, "--to", tmp_path / "bundle", "--format", "tflite", "--precision", "float"
+    ).strip()
     with Library(tmp_path / "library", bundle) as library:
         library.add(manifest.parent)
         assert library.export_for_app(app := tmp_path / "app") == []

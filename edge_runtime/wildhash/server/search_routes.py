@@ -73,7 +73,7 @@ def routes(library: Library, searches: Searches) -> APIRouter:
         where, given, query = asked.where(), searches.given(asked.cursor), searches.query(asked)
         hits, reading = library.search(query, asked.k, where, without=given, **asked.how()), query.reading
         page = {
-            "hits": [hit.as_dict() | {"path": str(hit.path)} for hit in hits],
+            "hits": hits,
             "next": searches.cursor(given, hits) if len(hits) == asked.k else None,
             "example": asked.example,
             "reading": str(reading) if reading and reading.subject else None,
