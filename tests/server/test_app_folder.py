@@ -63,13 +63,14 @@ def test_a_library_of_codes_only_is_exported_too(survey, survey_folder, zoo, bui
     assert set(ids_of(app, rows_from(built / "search_by_name", app, "grey heron")[:3])) == herons
 
 
-def test_the_tflite_example_reproduces_the_reference(invoke, adapter, manifest, built, private_home, tmp_path):
+def test_the_tflite_example_reproduces_the_reference(invoke, train, manifest, built, private_home, tmp_path):
+    adapter, app = train(tmp_path / "adapter"), tmp_path / "app"
     bundle = invoke(
         "export", adapter, "--to", tmp_path / "bundle", "--format", "tflite", "--precision", "float"
     ).strip()
     with Library(tmp_path / "library", bundle) as library:
         library.add(manifest.parent)
-        assert library.export_for_app(app := tmp_path / "app") == []
+        assert library.export_for_app(app) == []
         references = json.loads((app / "reference.json").read_text())["texts"]
         assert ids_of(app, references[0]["rows"]) == [hit.id for hit in library.search(references[0]["text"])]
     example = [
