@@ -184,3 +184,12 @@ def gallery(gallery_folder, bundle, private_home, tmp_path):
 
     with Library(shutil.copytree(gallery_folder, tmp_path / "gallery"), bundle) as library:
         yield library
+
+
+@pytest.fixture
+def camera_trap_folder(bundle, data, gallery_folder, tmp_path):
+    from wildhash import Library
+
+    with Library(gallery_folder.with_name(f"{gallery_folder.name}-traps"), bundle) as kept:
+        kept.add(data / "cameratrap")
+    return shutil.copytree(kept.folder, tmp_path / "traps")

@@ -25,7 +25,7 @@ def search_map(library, examples, text_type):
 
 
 @pytest.mark.parametrize(
-    ("split", "text_type", "floor"), [("test", "common", 93), ("test", "scientific", 91), ("unseen", "common", 92.6)]
+    ("split", "text_type", "floor"), [("test", "common", 94), ("test", "scientific", 92), ("unseen", "common", 93.5)]
 )
 def test_names_find_their_species(gallery, gallery_photos, split, text_type, floor):
     assert search_map(gallery, [example for example in gallery_photos if example.split == split], text_type) >= floor
@@ -38,11 +38,9 @@ def test_heron_finds_the_camera_trap_frames_among_them(gallery, data):
         [hit.path.parent == frames.resolve() for hit in gallery.search("heron", k=50, every_frame=True)]
     )
     print("ranks of the frames:", ranks + 1)
-    assert len(ranks) >= 8
+    assert len(ranks) == 10
 
 
-def test_camera_trap_species_are_found(bundle, data, tmp_path):
-    examples = gallery_examples(data / "cameratrap" / "manifest.csv")
-    with Library(tmp_path, bundle) as library:
-        library.add(example.path for example in examples)
-        assert search_map(library, examples, "common") >= 79
+def test_camera_trap_species_are_found(bundle, data, camera_trap_folder, private_home):
+    with Library(camera_trap_folder, bundle) as library:
+        assert search_map(library, gallery_examples(data / "cameratrap" / "manifest.csv"), "common") >= 79.5

@@ -133,13 +133,6 @@ def test_empty_frames_match_no_species(library, bundle, data, camera_trap_folder
     assert len(found) <= 0.05 * len(empty)
 
 
-@pytest.fixture
-def camera_trap_folder(bundle, data, gallery_folder, tmp_path):
-    with Library(gallery_folder.with_name(f"{gallery_folder.name}-traps"), bundle) as kept:
-        kept.add(data / "cameratrap")
-    return shutil.copytree(kept.folder, tmp_path / "traps")
-
-
 def test_five_examples_teach_an_unseen_species(library, bundle, photos, tmp_path):
     unseen = grouped([row for row in photos if row["split"] == "unseen"], "scientific_name").values()
     rng, others = np.random.default_rng(0), ["red fox", "Felidae", "a bird on a branch"]

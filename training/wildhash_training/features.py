@@ -38,7 +38,7 @@ def cached(label: str, key: str, items: Sequence[Item], compute: Callable[[slice
     with filelock.FileLock(path.with_suffix(".lock")):
         if not path.exists():
             done = int(count.read_text() or 0) if count.exists() and partial.exists() else 0
-            rows = np.load(partial, mmap_mode="r+") if done else None
+            rows: Any = np.load(partial, mmap_mode="r+") if done else None
             starts = range(done, len(items), batch)
             results = _on_each_core(compute, [slice(start, start + batch) for start in starts])
             for start, values in zip(track(starts, label), results, strict=True):
