@@ -11,6 +11,7 @@ import numpy as np
 
 from wildhash.errors import WildhashError
 from wildhash.tables import SEPARATORS, NoSuchHeader, at_line, cell, read_table
+from wildhash.times import read_time
 from wildhash_benchmarks.sensors import Trace
 
 Units = dict[str, float]  # by column key, what a value is multiplied by
@@ -103,6 +104,6 @@ def _seconds(row: Mapping[str, str]) -> float:
 
 def _moment(text: str) -> float:
     try:
-        return datetime.fromisoformat(text.strip().replace("/", "-")).timestamp()
+        return datetime.fromisoformat(text.strip().replace("/", "-")).timestamp()  # This keeps fractions of a second.
     except ValueError:
-        raise WildhashError(f"'{text}' is not a time. Write the year first, as in 2025-06-01 14:30:05.") from None
+        return datetime.fromisoformat(str(read_time(text))).timestamp()

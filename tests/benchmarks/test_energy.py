@@ -81,6 +81,7 @@ def test_a_charger_plugged_in_during_the_run_spoils_it(sysfs):
         ("\ufeffMeter 1\n\nUnix Time;Voltage (V);Current (mA)", "{unix};5,0;-500\n"),
         ("\ntimestamp sample_in_packet voltage_V current_A energy_Ws", "{unix} 0 5.0 0.5 7"),
         ("TIME\tPOWER_MW", "2025-06-01T14:00:0{n}+02:00\t2500"),
+        ("Time;Watts", "01.06.2025 12:00:0{n}Z;2,5"),
         ("Date,Time,Watts", "2025/06/01,{local},2.5"),
         ("Timestamp,Watts", "{unix}000,2.5"),
         ("Elapsed (ms),VBUS(V),IBUS(A)", "{n}000,5,0.5"),
@@ -103,7 +104,7 @@ def test_a_log_reads_the_same_however_it_was_saved(tmp_path, header, row):
         ("time,watts\n1,5\n2,5", "--log-start"),
         ("time,watts\n9,5\n2,5", "backwards"),
         ("time,watts\n1,5\n2,lots", "line 3: 'lots'"),
-        ("time,watts\n01/06/2025 12:00:00,5", "year first"),
+        ("time,watts\n01/06/2025 12:00:00,5", "line 2: .*01/06/2025"),
         ("time,watts\n1,5", "fewer than two"),
     ],
 )
