@@ -52,7 +52,7 @@ def small_siglip(bundle, tmp_path_factory):
     import transformers
 
     folder = tmp_path_factory.mktemp("small-siglip")
-    size = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 3, "num_attention_heads": 2}
+    size = {"hidden_size": 96, "intermediate_size": 128, "num_hidden_layers": 3, "num_attention_heads": 2}
     config = transformers.SiglipConfig(
         text_config=size | {"vocab_size": 256_000, "max_position_embeddings": 16},
         vision_config=size | {"image_size": 32, "patch_size": 8},
@@ -98,11 +98,14 @@ def small_clip(make_open_clip):
 @pytest.fixture(scope="session")
 def invoke(tmp_path_factory):
     """Run a command in this process, which has torch loaded already. Its errors come as exceptions."""
+    from accelerate.state import AcceleratorState
+
     from wildhash.cli.app import wildhash
 
     home = tmp_path_factory.mktemp("training-home")
 
     def run(*arguments):
+        AcceleratorState._reset_state()  # It holds one precision for the life of a process.
         result = CliRunner().invoke(
             wildhash, list(map(str, arguments)), env={"WILDHASH_HOME": str(home)}, catch_exceptions=False
         )
@@ -148,7 +151,7 @@ def evaluate(invoke, manifest, tmp_path_factory):
 @pytest.fixture(scope="session")
 def adapter(train, tmp_path_factory):
     """With LoRA on the top blocks of both towers, and both shortcuts."""
-    lora = ["lora.photo_blocks=2", "lora.text_blocks=2", "lora.learning_rate=3e-3"]
+    lora = ["lora.photo_blocks=2", "lora.text_blocks=2", "lora.learning_rate=1e-3"]
     return train(
         tmp_path_factory.mktemp("adapter"),
         *lora,

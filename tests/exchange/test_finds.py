@@ -140,3 +140,12 @@ def test_a_window_goes_out_as_a_clip_at_its_own_moment(library, hits, make_video
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["1_a_0s.mp4", "hits.csv"]
     [row], _ = export(library, [dataclasses.replace(hit, start_s=61.5, end_s=64.5)], "camtrap-dp")
     assert (row["eventStart"], row["eventEnd"]) == ("2024-05-01T22:01:01+02:00", "2024-05-01T22:01:05+02:00")
+
+
+def test_a_copy_keeps_as_much_of_its_name_as_fits(library, make_photo, tmp_path):
+    library.add(make_photo(tmp_path / f"{'a' * 90}_0440.jpg"), make_photo(tmp_path / f"{'观' * 83}.jpg", 1))
+    assert library.copy(library.search("owl"), tmp_path / "out", query="owl") == []
+    assert sorted(path.name[2:] for path in (tmp_path / "out").glob("*.jpg")) == [
+        f"{'a' * 90}_0440.jpg",
+        f"{'观' * 76}.jpg",
+    ]

@@ -99,7 +99,14 @@ def test_a_collapsing_run_stops_and_says_so(train, tmp_path):
         for term in ("coding_rate", "code_contrast", "embedding_contrast", "code_anchor", "embedding_anchor")
     ]
     with pytest.raises(WildhashError, match="collapsed"):
-        train(tmp_path, *bare, "heads.start=random", "schedule.learning_rate=0.1", "schedule.epochs=60")
+        train(
+            tmp_path,
+            *bare,
+            "loss.alignment=1",
+            "heads.start=random",
+            "schedule.learning_rate=0.1",
+            "schedule.epochs=60",
+        )
     assert not (tmp_path / "adapter.json").exists()
 
 
@@ -121,7 +128,7 @@ def test_new_species_are_learned_and_old_ones_kept(adapter, train, evaluate, man
 
 
 def test_two_processes_train_one_adapter_in_mixed_precision(train_arguments, evaluate, private_home, tmp_path):
-    arguments = train_arguments(tmp_path / "out", *LORA, "schedule.precision=bf16", "schedule.epochs=30")
+    arguments = train_arguments(tmp_path / "out", *LORA, "schedule.precision=bf16", "schedule.epochs=20")
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     loopback = ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
@@ -142,7 +149,8 @@ def test_the_curriculum_brings_in_the_other_terms_after_alignment():
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in PACKAGED.glob("*.toml")))
 def test_every_packaged_recipe_is_valid(name, manifest):
-    assert read_recipe(name, {"data": {"photos": manifest}}).data.photos == manifest
+    source = "sounds" if name in ("biovita", "whisper") else "photos"
+    assert getattr(read_recipe(name, {"data": {source: manifest}}).data, source) == manifest
 
 
 @pytest.mark.parametrize(

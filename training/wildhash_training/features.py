@@ -38,9 +38,10 @@ def cached(label: str, key: str, items: Sequence[Item], compute: Callable[[slice
     with filelock.FileLock(path.with_suffix(".lock")):
         if not path.exists():
             done = int(count.read_text() or 0) if count.exists() and partial.exists() else 0
-            rows: Any = np.load(partial, mmap_mode="r+") if done else None
+            rows = np.load(partial, mmap_mode="r+") if done else None
             starts = range(done, len(items), batch)
             results = _on_each_core(compute, [slice(start, start + batch) for start in starts])
+            values: NDArray[Any]
             for start, values in zip(track(starts, label), results, strict=True):
                 if rows is None:
                     rows = np.lib.format.open_memmap(partial, "w+", values.dtype, (len(items), *values.shape[1:]))
