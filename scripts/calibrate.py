@@ -116,7 +116,7 @@ def fit_softmax(interpreter: Interpreter, gallery: Gallery) -> Softmax:
         scores = identifier.weighed(cosines, softmax)
         return gallery.weights[known] @ (log_sum_exp(scores) - scores[np.arange(len(known)), truth[known]])
 
-    return min(map(Softmax._make, product(range(60, 161, 20), (-2, -1, 0, 1, 2, 3))), key=loss)
+    return min(map(Softmax._make, product(range(60, 161, 20), range(-9, 4))), key=loss)
 
 
 def calibrate(bundle: Bundle, gallery: Gallery, library: Path, show: Callable[[str], None] = print) -> dict[str, tuple]:

@@ -4,6 +4,7 @@ import open_clip
 import pytest
 import torch
 import transformers
+from huggingface_hub import snapshot_download
 from PIL import Image
 
 from wildhash.errors import WildhashError
@@ -46,7 +47,8 @@ def test_a_clip_layout_equals_open_clip(small_clip, photo):
 
 @pytest.mark.slow
 def test_real_siglip_equals_open_clip(photo):
-    assert_equals_open_clip("hf-hub:timm/ViT-B-16-SigLIP", "hf-hub:timm/ViT-B-16-SigLIP", photo)
+    folder = snapshot_download("timm/ViT-B-16-SigLIP", ignore_patterns=["*.bin"])
+    assert_equals_open_clip("hf-hub:timm/ViT-B-16-SigLIP", f"local-dir:{folder}", photo)
 
 
 @pytest.mark.slow

@@ -28,7 +28,7 @@ class Softmax(NamedTuple):
     """Fitted like `confidence.CALIBRATIONS`."""
 
     sharpness: float = 100  # what scores are multiplied by
-    trained: float = -2  # and what is then added for a trained species
+    trained: float = -5  # and what is then added for a trained species, whose name is nearer to any look-alike too
 
 
 class Guess(NamedTuple):

@@ -1,11 +1,13 @@
 """Any open_clip model. The common transformer layouts are opened up into blocks, and the rest are taken whole."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 import open_clip
 import tokenizers
 import torch
+from huggingface_hub import snapshot_download
 from open_clip import transformer
 from timm.models.vision_transformer import VisionTransformer as TimmTransformer
 from torch import Tensor, nn
@@ -89,7 +91,7 @@ def load(name: str) -> Backbone:
     model = open_clip.create_model(name, require_pretrained=True).eval()
     settings = open_clip.get_model_preprocess_cfg(model)
     side = settings["size"] if isinstance(settings["size"], int) else settings["size"][0]
-    original = open_clip.get_tokenizer(name)
+    original = open_clip.get_tokenizer(_tokenizer_source(name))
     with torch.no_grad():
         dimensions = model.encode_text(original(["a bird"])).shape[-1]
     photo = _photo_tower(model.visual, settings)
@@ -161,6 +163,14 @@ def _as_layer(projection: nn.Module | Tensor | None) -> nn.Module:
 
 def _pooled(output: Tensor | tuple[Tensor, ...]) -> Tensor:
     return output if isinstance(output, Tensor) else output[0]
+
+
+def _tokenizer_source(name: str) -> str:
+    """A folder where possible. Given a repository, transformers insists on asking the hub for a file that it lacks."""
+    if not name.startswith("hf-hub:"):
+        return name
+    folder = Path(snapshot_download(name.removeprefix("hf-hub:"), allow_patterns=["*.json", "*.txt", "*.model"]))
+    return f"local-dir:{folder}" if (folder / "tokenizer.json").exists() else name
 
 
 def _tokenizer(original: Any, padded: bool) -> Tokenizer:
