@@ -136,7 +136,11 @@ const wh_kernel *wh_current_kernel(void);
 WH_INLINE const uint32_t *wh_fetch(const wh_scan *scan, size_t i, size_t words) {
   if (scan->cold) {
     const uint32_t *later = scan->blocks.start + scan->list[i + WH_LOOKAHEAD] * scan->blocks.block_step;
-    WH_UNROLL for (size_t word = 0; word < words; word++) __builtin_prefetch(later + word * scan->blocks.word_step);
+    WH_UNROLL for (size_t word = 0; word < words; word++) {
+      __builtin_prefetch(later);
+      later += scan->blocks.word_step;
+      __asm__("" : "+r"(later));  // One pointer that steps: left alone, gcc works out each address afresh.
+    }
   }
   return scan->blocks.start + scan->list[i] * scan->blocks.block_step;
 }

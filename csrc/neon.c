@@ -48,8 +48,11 @@ WH_INLINE uint16x8_t count_differing(const uint32_t *half, size_t step, const ui
     size_t end = words - first < WORDS_PER_WIDENING ? words : first + WORDS_PER_WIDENING;
     uint8x16_t bytes[2] = {0};
     _Pragma("GCC unroll 8") for (size_t word = first; word < end; word++) {
+      uint32x4x2_t line = vld1q_u32_x2(half);
+      half += step;
+      __asm__("" : "+r"(half));  // One pointer that steps: left alone, gcc works out each address afresh.
       WH_UNROLL for (size_t part = 0; part < 2; part++) {
-        uint32x4_t differing = vld1q_u32(half + word * step + 4 * part) ^ vdupq_n_u32(code[word]);
+        uint32x4_t differing = line.val[part] ^ vdupq_n_u32(code[word]);
         if (masked) differing &= vdupq_n_u32(mask[word]);
         bytes[part] += vcntq_u8(vreinterpretq_u8_u32(differing));
       }

@@ -16,7 +16,8 @@ import pytest
 
 LIST_FIELDS = ["path", "available", "kind", "captured_at", "latitude", "longitude", "width", "height", "duration_s"]
 LIST_FIELDS += ["sample_rate", "time_source", "local_time", "site", "deployment", "camera", "card", "label", "media_id"]
-HIT_FIELDS = [*LIST_FIELDS, "id", "score", "confident", "probability", "start_s", "end_s", "burst", "frames"]
+HIT_FIELDS = [*LIST_FIELDS, "id", "score", "confident", "probability", "start_s", "end_s"]
+HIT_FIELDS += ["heard", "burst", "frames", "verdict"]
 
 
 @pytest.fixture

@@ -97,7 +97,7 @@ def test_serial_numbers_part_cameras_that_share_a_mount(library, table, make_pho
         ("A,cam,,,01/02/2024,", "line 2: the date '01/02/2024' can be read in two ways"),
         ("A,cam,,,2024-05-02,2024-05-01", "line 2: it ends"),
         ("A,cam,,Mars/Olympus,,", "line 2: 'Mars/Olympus' is not a time zone"),
-        ("A,cam,5612345,,,", "line 2: '5612345' is not a latitude"),
+        ("A,cam,56.1,,,", "line 2: the longitude is missing"),
         ("A,cam,,,,\nB,typo,,,,", "line 3: no folder 'typo'"),
         ("A,cam,,,,2024-05-02\nB,cam,,,2024-05-01,", "lines 2 and 3: both are for"),
         (",cam,,,,", "line 2: the site has no name"),

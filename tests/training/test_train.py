@@ -9,7 +9,8 @@ import safetensors.numpy
 
 from wildhash.errors import WildhashError
 from wildhash_training import loop
-from wildhash_training.recipe import PACKAGED, Schedule, read_recipe
+from wildhash_training.recipe import PACKAGED, Recipe, Schedule, is_for_sound, read_recipe
+from wildhash_training.sound.recipe import SoundRecipe
 
 SEEN = "mAP@1000", "seen, common"
 LORA = "lora.photo_blocks=1", "lora.text_blocks=1"
@@ -149,8 +150,8 @@ def test_the_curriculum_brings_in_the_other_terms_after_alignment():
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in PACKAGED.glob("*.toml")))
 def test_every_packaged_recipe_is_valid(name, manifest):
-    source = "sounds" if name in ("biovita", "whisper") else "photos"
-    assert getattr(read_recipe(name, {"data": {source: manifest}}).data, source) == manifest
+    source, model = ("sounds", SoundRecipe) if is_for_sound(name) else ("photos", Recipe)
+    assert getattr(read_recipe(name, {"data": {source: manifest}}, model=model).data, source) == manifest
 
 
 @pytest.mark.parametrize(

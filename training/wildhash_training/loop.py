@@ -49,7 +49,7 @@ def train(recipe: Recipe, out: Path) -> bool:
     console.print(f"Learning from {len(material.train_rows):,} photos, in {place} on {accelerator.device.type}.")
     history = Run(recipe, out, accelerator, model, material, lora).finish() if recipe.schedule.epochs else []
     if accelerator.is_main_process:
-        model.centre = material.photos.latest[material.train_rows].mean(0)
+        model.centre = material.spread().mean(0)
         if history:
             model.species = [material.species[place] for place in material.learned.tolist()]
             model.prototypes = material.species_means()

@@ -85,6 +85,12 @@ class Material:
         rows = self.name_rows[batch.species, torch.randint(self.name_rows.shape[1], batch.species.shape)]
         return self.names.draw(rows, batch.fresh_species)
 
+    def spread(self) -> Tensor:
+        """Embeddings that span every species learned. One new species alone would make a narrow sample."""
+        photos = self.photos.latest[self.train_rows]
+        each = -(-len(photos) // (len(self.learned) - len(self.rehearsed)))
+        return torch.cat([photos, self.prototypes.repeat(each, 1)])
+
     def variations(self, count: int) -> Tensor:
         """How random training photos differ from others of their own species, scaled as from the species' mean."""
         picks = torch.randint(len(self._by_species), (count,))

@@ -28,7 +28,7 @@ class Objective(nn.Module):
         self.log_code_scale = nn.Parameter(torch.tensor(math.log(_FIRST_CODE_SCALE)))
         self._material, self._recipe = material, recipe
         width, settings = model.backbone.dimensions, recipe.heads
-        photos, texts = material.photos.latest[material.train_rows], material.general_texts.latest
+        photos, texts = material.spread(), material.general_texts.latest
         self._text_centre = texts.mean(0)
 
         def prepared(head: Head, sample: Tensor, hidden: int, outputs: int, batch_norm: bool) -> HeadInTraining:

@@ -36,7 +36,7 @@ class PictureTrack:
         with open_container(self._file) as container:
             if not (stream := picture_stream(container)) or not stream.codec_context:
                 raise Unreadable("it has no picture that can be decoded")
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             decoder, due_s = Decoder(container, stream), from_s
             kept: Frame | None = None
             kept_grid = np.zeros(0, np.float32)
