@@ -102,7 +102,7 @@ def _start(_: Bundle, bundles: Sequence[Bundle], paths: Sequence[Path], scratch:
     environment = os.environ | {"WILDHASH_HOME": str(scratch / "home")}  # so that the user's query cache is left alone
 
     def python(*arguments: str | Path) -> None:
-        subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL, env=environment)
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=environment)
 
     def search(bundle: Bundle, is_new: bool, text: str) -> None:
         query = f"{text} {uuid.uuid4().hex[:6]}" if is_new else text

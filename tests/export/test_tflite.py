@@ -75,7 +75,8 @@ def test_the_converters_default_int8_is_refused(invoke, adapter, tmp_path, monke
 def test_the_converters_default_int8_is_indeed_wrong_in_the_old_runtime(
     invoke, adapter, old_runtime, photo, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(recipe, "weight_only_wi8_afp32", recipe.dynamic_wi8_afp32)
+    in_layers = [rule | {"operation": "FULLY_CONNECTED"} for rule in recipe.dynamic_wi8_afp32()]
+    monkeypatch.setattr(recipe, "weight_only_wi8_afp32", lambda: in_layers)
     monkeypatch.setattr(tflite, "check_operators", lambda content: None)
     bundle = Bundle(invoke("export", adapter, "--to", tmp_path, "--format", "tflite").strip())
     assert not (old_runtime(bundle, photo) * embed(bundle, photo)).sum(axis=1).min() > 0.9

@@ -67,7 +67,7 @@ def test_file_size_limit_stops_plainly_and_resumes(library, command, make_card, 
 
 
 @pytest.mark.parametrize(
-    "kilobytes", [200, *(pytest.param(size, marks=pytest.mark.slow) for size in (140, 160, 260, 320))]
+    "kilobytes", [200, *(pytest.param(size, marks=pytest.mark.slow) for size in (160, 180, 260, 320))]
 )
 def test_disk_that_fills_leaves_a_library_that_opens_and_resumes(library, command, make_card, tmp_path, kilobytes):
     (tmp_path / "disk").mkdir()
