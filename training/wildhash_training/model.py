@@ -26,7 +26,15 @@ SETTINGS, WEIGHTS = "adapter.json", "adapter.safetensors"
 _PEFT_NAMES = {".lora_A.default.weight": ".lora_a", ".lora_B.default.weight": ".lora_b", ".base_layer.": "."}
 
 
-class HashModel(nn.Module):
+class Adapted(nn.Module):
+    """A model that may have LoRA in it."""
+
+    def weights(self) -> dict[str, Tensor]:
+        """Every weight, named as it would be without peft's wrappers."""
+        return {plain_name(name): tensor for name, tensor in self.state_dict().items()}
+
+
+class HashModel(Adapted):
     """Two towers, two hash heads, and a refiner: a residual MLP that moves species' names toward their photos.
 
     The refiner is on the text side alone, so heads-only training improves reranking and changes no stored embedding.
@@ -52,10 +60,6 @@ class HashModel(nn.Module):
         merges = {depth: block.merge_to for depth, block in enumerate(self.photo.stack) if block.merge_to}
         slots = self.text.stack[0].queries if self.text.stack else None
         return {"photo_merges": merges, "text_slots": [] if slots is None else slots.tolist()}
-
-    def weights(self) -> dict[str, Tensor]:
-        """Every weight, named as it would be without peft's wrappers."""
-        return {plain_name(name): tensor for name, tensor in self.state_dict().items()}
 
     def adapter_weights(self) -> dict[str, Tensor]:
         """The weights that are not the backbone's."""

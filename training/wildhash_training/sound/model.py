@@ -13,13 +13,13 @@ from wildhash.errors import WildhashError
 from wildhash.model.sound.sources import WHISPER_TEMPLATE
 from wildhash_training.dataset import Species
 from wildhash_training.heads import Head
-from wildhash_training.model import ADAPTER_FORMAT, SETTINGS, WEIGHTS, add_lora, plain_name, read_adapter
+from wildhash_training.model import ADAPTER_FORMAT, SETTINGS, WEIGHTS, Adapted, add_lora, read_adapter
 from wildhash_training.sound.towers import ClapEncoder, SoundBackbone, load_sound_backbone
 
 _CLAP_LAYERS = r".*\.blocks\..*\.(query|key|value|dense|[qkvo]_proj|fc[12])"
 
 
-class SoundModel(nn.Module):
+class SoundModel(Adapted):
     """A sound tower and its hash head. The refiner moves a bundle's text embeddings, only where they meet sound."""
 
     classes: Tensor  # the refined name of each of `species`
@@ -53,9 +53,6 @@ class SoundModel(nn.Module):
                 if name not in tensors or tensors[name].shape != weight.shape:
                     raise WildhashError(f"the adapter '{adapter}' has another shape. Use its backbone and [tower].")
                 weight.copy_(tensors[name])
-
-    def weights(self) -> dict[str, Tensor]:
-        return {plain_name(name): tensor for name, tensor in self.state_dict().items()}
 
     def adapter_weights(self) -> dict[str, Tensor]:
         return {
